@@ -1,0 +1,1 @@
+"""Sparse-autoencoder explanations of clinical text classifiers, and the tests of them."""

@@ -1,0 +1,1 @@
+"""Token scores for a prediction, by each method and route."""

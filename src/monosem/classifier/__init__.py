@@ -1,0 +1,1 @@
+"""The encoder that is explained: its tokens, trunk, tail and fine-tuning."""

@@ -1,0 +1,1 @@
+"""Files become cohorts, and cohorts become text with each field's span."""

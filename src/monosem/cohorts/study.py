@@ -1,0 +1,102 @@
+"""What the loaders hand to the rest of the book."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import pandas as pd
+
+from monosem.cohorts.text import Field, Record, write_record
+from monosem.seeds import derive
+
+SMALLEST_COUNT = 5  # a restricted cohort's pages show nothing that fewer people share
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """People who share one set of fields. Frames and series are indexed by id, a string."""
+
+    name: str
+    fields: tuple[Field, ...]
+    classes: tuple[str, ...]  # controls first, where there are any
+    values: pd.DataFrame  # a column per field, each cell the string that the text shows
+    labels: pd.Series  # one of `classes`
+    parts: pd.Series  # train, validation or test; out of distribution, reference or test
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def records(self) -> list[Record]:
+        """Everybody's text."""
+        return [write_record(self.fields, row) for row in self.values.to_numpy(dtype=object)]
+
+    def targets(self) -> list[int]:
+        """Everybody's class, as its place in `classes`."""
+        return [self.classes.index(label) for label in self.labels]
+
+    def select(self, ids: Sequence[str] | pd.Index) -> "Cohort":
+        """These people alone, in this order."""
+        return replace(
+            self, values=self.values.loc[ids], labels=self.labels[ids], parts=self.parts[ids]
+        )
+
+    def part(self, name: str) -> "Cohort":
+        """The people in one part of the split."""
+        return self.select(self.parts.index[self.parts == name])
+
+    def fitting(self) -> "Cohort":
+        """The people whom references and donors come from: never a test patient."""
+        return self.select(self.parts.index[self.parts.isin(["train", "reference"])])
+
+    def sample(self, per_class: int, seed: int) -> "Cohort":
+        """Up to `per_class` people of each class. A larger sample contains a smaller one."""
+        order = sorted(self.labels.index, key=lambda person: derive(seed, "sample", person))
+        chosen = self.labels[order].groupby(self.labels[order]).head(per_class)
+        return self.select(chosen.index)
+
+
+@dataclass(frozen=True)
+class Task:
+    """A classification problem on a study's cohorts."""
+
+    # For each split, the task's classes in the model's order, each with the cohort's classes
+    # that it merges: {"iid": {"CN": ("CN",), "Impaired": ("MCI", "Dementia")}, "ood": ...}.
+    classes: dict[str, dict[str, tuple[str, ...]]]
+    balanced: bool = False  # in distribution, cut each part's classes to the smallest one
+
+
+@dataclass(frozen=True)
+class Step:
+    """One line of the cohort flow. `reason` goes on shareable pages: no id, value or count."""
+
+    cohort: str
+    action: Literal["read", "dropped", "changed", "kept"]
+    reason: str
+    people: int = 0
+    fields: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Study:
+    """The cohorts of a run, their tasks, and how they were arrived at."""
+
+    about: str  # a few sentences on the people, the label and whom to credit
+    simulated: bool
+    restricted: bool
+    cohorts: dict[str, Cohort]  # "iid" and, if there is one, "ood"
+    tasks: dict[str, Task]  # "binary" and, if they apply, "three_class" or "multi_class"
+    flow: tuple[Step, ...]
+    left_out: tuple[str, ...] = ()  # a sentence for each task or split that is absent, with why
+
+    def cohort(self, task: str, split: str, seed: int) -> Cohort:
+        """A split's people under a task's labels. Everybody keeps their part in every task."""
+        merged = self.tasks[task].classes[split]
+        renamed = {fine: name for name, finest in merged.items() for fine in finest}
+        cohort = self.cohorts[split]
+        cohort = cohort.select(cohort.labels.index[cohort.labels.isin(renamed)])
+        cohort = replace(cohort, classes=tuple(merged), labels=cohort.labels.map(renamed))
+        if not (self.tasks[task].balanced and split == "iid"):
+            return cohort
+        parts = [cohort.part(name) for name in cohort.parts.unique()]
+        kept = [part.sample(part.labels.value_counts().min(), seed) for part in parts]
+        return cohort.select(sorted(person for part in kept for person in part.labels.index))

@@ -1,0 +1,1 @@
+"""How sparse, stable and faithful an explanation is."""

@@ -1,0 +1,1 @@
+"""Figures, tables, heatmaps and exports."""
