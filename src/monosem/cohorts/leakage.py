@@ -1,0 +1,102 @@
+"""Fields that restate the label, as opposed to fields that predict it."""
+
+import re
+from collections import Counter
+
+import pandas as pd
+
+from monosem.cohorts.cells import each, value_key
+from monosem.cohorts.text import UNKNOWN, Field
+
+AGREEMENT = 0.97  # a copy with a few typing errors is still a copy
+BY_CHANCE = 1e-3  # a pattern that is likelier than this by chance proves nothing
+MOST_CODES = 6  # a number with more values than this, and than classes, is a measurement
+PEOPLE_FOR_A_CUT = 100  # among fewer, an honest score may well separate the classes
+_EVERYDAY_WORDS = {"yes", "no", "true", "false", "none", "other"}
+
+
+def leak(field: Field, values: pd.Series, labels: pd.Series) -> str | None:
+    """Why the field gives the label away, or None. Pass no test patient."""
+    known = values != UNKNOWN
+    if _absent_in_a_class(known, labels):
+        return "Restates the label: it is filled in for some classes only"
+    values, labels = values[known], labels[known]
+    if labels.nunique() < 2:
+        return None
+    if field.kind == "number" and values.nunique() > max(MOST_CODES, labels.nunique()):
+        if len(values) >= PEOPLE_FOR_A_CUT and _ranges_are_apart(values.astype(float), labels):
+            return "Restates the label: the classes are ranges of this number"
+        return None
+    counts = values.groupby([values, labels]).size().unstack(fill_value=0)
+    if _class_fixes_value(counts) or _value_fixes_class(counts):
+        return "Restates the label: it is a recoded, coarser or finer copy"
+    if field.kind != "number" and _names_the_class(field, values, labels):
+        return "Restates the label: it contains the name of the person's class"
+    if field.kind == "text" and _has_telltale_word(values, labels):
+        return "Restates the label: one word in it marks a class"
+    return None
+
+
+def _absent_in_a_class(known: pd.Series, labels: pd.Series) -> bool:
+    for name in labels.unique():
+        inside = labels == name
+        nearly_never = known[inside].mean() <= (1 - AGREEMENT) * known[~inside].mean()
+        if nearly_never and (1 - inside.mean()) ** known.sum() < BY_CHANCE:
+            return True
+    return False
+
+
+def _ranges_are_apart(numbers: pd.Series, labels: pd.Series) -> bool:
+    ranges = numbers.groupby(labels).agg(["min", "max"]).sort_values("min").to_numpy()
+    return bool((ranges[:-1, 1] < ranges[1:, 0]).all())
+
+
+def _class_fixes_value(counts: pd.DataFrame) -> bool:
+    """Each class has one value, and not all the same one. `counts` is values by classes."""
+    counts = counts.loc[:, counts.sum() > 2]
+    return counts.idxmax().nunique() > 1 and (counts.max() / counts.sum()).mean() >= AGREEMENT
+
+
+def _value_fixes_class(counts: pd.DataFrame) -> bool:
+    """Values tell one class from the rest. A value that one person holds does so trivially."""
+    shared = counts[counts.sum(axis=1) > 1]
+    if shared.to_numpy().sum() < counts.to_numpy().sum() / 2:
+        return False
+    for name in shared:
+        inside = shared[name]
+        outside = shared.sum(axis=1) - inside
+        its_own = inside > outside
+        found = inside[its_own].sum()
+        if found > 2 and found >= AGREEMENT * max(inside.sum(), found + outside[its_own].sum()):
+            return bool(outside.any())
+    return False
+
+
+def _names_the_class(field: Field, values: pd.Series, labels: pd.Series) -> bool:
+    texts = each(values, value_key)
+    for name in labels.unique():
+        word = value_key(name)
+        if word in _EVERYDAY_WORDS or not re.search(r"[^\W\d].|[^\x00-\u2e7f]", word):
+            continue
+        # Not \b: Chinese and Japanese put no space around a word.
+        named = texts.str.contains(rf"(?<![a-z0-9]){re.escape(word)}(?![a-z0-9])").astype(bool)
+        inside = labels == name
+        own = (named & inside).sum()
+        if field.kind == "text" and own:
+            return True
+        # Categories such as low and high may share their words with the classes innocently.
+        if own >= AGREEMENT * named.sum() and inside.mean() ** own < BY_CHANCE:
+            return True
+    return False
+
+
+def _has_telltale_word(values: pd.Series, labels: pd.Series) -> bool:
+    words = each(values, lambda text: set(re.findall(r"[^\W\d_]+", text.casefold())))
+    everywhere = Counter(word for text in words for word in text)
+    for _, texts in words.groupby(labels):
+        others = len(words) - len(texts)
+        for word, count in Counter(word for text in texts for word in text).items():
+            elsewhere = everywhere[word] - count
+            if count >= max(3, AGREEMENT * len(texts)) and elsewhere <= (1 - AGREEMENT) * others:
+                return True
+    return False
