@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ def value_key(cell: str) -> str:
     return plain(tidy(unicodedata.normalize("NFKC", cell))).casefold()
 
 
+@lru_cache(maxsize=4096)
 def header_key(name: str) -> str:
     """What two spellings of one column's name have in common."""
     return value_key(name.replace("_", " "))

@@ -37,7 +37,8 @@ class Flow:
 
     def changed(self, reason: str, cells: pd.DataFrame) -> None:
         """Record the people and the fields that have a true cell, if any has."""
-        if people := int(cells.any(axis=1).sum()):
+        # A person may have several rows here, one for each visit.
+        if people := cells.index[cells.any(axis=1)].nunique():
             fields = tuple(cells.columns[cells.any()])
             self.steps.append(Step(self.cohort, "changed", reason, people, fields))
 

@@ -2,17 +2,52 @@
 
 from pathlib import Path
 
+from monosem.cohorts.adni.files import adni_files
+from monosem.cohorts.adni.load import load_adni
 from monosem.cohorts.nhanes.files import nhanes_files
 from monosem.cohorts.nhanes.load import load_nhanes
 from monosem.cohorts.settings import RecordSettings
+from monosem.cohorts.simulator.load import load_simulated
 from monosem.cohorts.study import Study
+from monosem.errors import UserError
 
 
 def load_study(cohort: str, data: Path | None, settings: RecordSettings, seed: int) -> Study:
-    """The study that `cohort` names."""
-    return load_nhanes(data, seed)
+    """The study that `cohort` names: simulated, nhanes, adni, or the path of a study file."""
+    _check(cohort, data)
+    if cohort == "simulated":
+        return load_simulated(settings, seed)
+    if cohort == "nhanes":
+        return load_nhanes(data, seed)
+    if data is not None:
+        return load_adni(data, settings, seed)
+    raise NotImplementedError
 
 
 def source_files(cohort: str, data: Path | None) -> list[Path]:
-    """Every file of the user's whose content decides the study."""
-    return list(nhanes_files(data).values())
+    """Every file of the user's whose content decides the study. NHANES is downloaded if need be."""
+    _check(cohort, data)
+    if cohort == "simulated":
+        return []
+    if cohort == "nhanes":
+        return list(nhanes_files(data).values())
+    if data is not None:
+        return list(adni_files(data).values())
+    raise NotImplementedError
+
+
+def _check(cohort: str, data: Path | None) -> None:
+    is_study_file = Path(cohort).suffix.lower() in {".yml", ".yaml"}
+    if not is_study_file and cohort not in {"simulated", "nhanes", "adni"}:
+        raise UserError(
+            f"There is no cohort {cohort!r}. Choose simulated, nhanes, adni or a study file "
+            "(.yml). `monosem new TABLE --label COLUMN` drafts a study file from a table."
+        )
+    if cohort == "adni" and data is None:
+        raise UserError(
+            "ADNI cannot be downloaded for you. Set DATA to the folder of your download."
+        )
+    if cohort not in {"adni", "nhanes"} and data is not None:
+        raise UserError(
+            f"The cohort {cohort} does not use DATA. Leave DATA out, or choose nhanes or adni."
+        )

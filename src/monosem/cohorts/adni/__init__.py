@@ -1,0 +1,1 @@
+"""ADNI as downloaded, with BrainLat as its out-of-distribution cohort."""

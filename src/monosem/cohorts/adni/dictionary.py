@@ -1,0 +1,86 @@
+"""Codes and wordings from a download's DATADIC."""
+
+import html
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from monosem.cohorts.adni.fields import CODES, table_of
+from monosem.cohorts.cells import tidy, value_key
+from monosem.cohorts.flow import Flow
+from monosem.cohorts.listed import present
+from monosem.cohorts.table import read_table
+from monosem.cohorts.text import Field
+
+PHASES = ("adni1", "adnigo", "adni2", "adni3", "adni4")
+_UNITS = {"VSWEIGHT": " in kg", "VSTEMP": " in Celsius"}
+
+
+@dataclass(frozen=True)
+class Dictionary:
+    """By column. Phases are in their order in time."""
+
+    texts: dict[str, str]
+    codes: dict[str, dict[str | None, dict[str, str]]]  # column, phase, code: meaning
+
+    def meaning(self, name: str, phase: str | None, code: str) -> str | None:
+        """By the row's own phase, else by the latest that has the code, else as built in."""
+        phases = self.codes.get(name, {})
+        sources = (phases.get(phase, {}), *reversed(phases.values()), _parse(CODES.get(name, "")))
+        return next((codes[code] for codes in sources if code in codes), None)
+
+    def worded(self, fields: Sequence[Field], flow: Flow) -> list[Field]:
+        """The fields in the dictionary's words, with more said where those are ambiguous."""
+        if absent := [field.name for field in fields if field.name not in self.texts]:
+            flow.note("Not in DATADIC, so worded briefly", absent)
+        texts = [self.texts.get(field.name, field.wording) for field in fields]
+        uses = Counter(text.lower() for text in texts)
+        worded: list[Field] = []
+        for field, text in zip(fields, texts, strict=True):
+            repeated = uses[text.lower()] > 1
+            opens = not worded or worded[-1].subgroup != field.subgroup
+            if field.name in self.texts:
+                text += _UNITS.get(field.name, "")
+            if repeated:
+                text = f"{text} ({field.wording})"
+            if opens and table_of(field.name) in {"NEUROBAT", "FAQ"}:
+                text = f"{field.subgroup}, {text}"
+            worded.append(replace(field, wording=text if text.endswith("?") else f"{text}:"))
+        return worded
+
+
+def read_dictionary(path: Path | None, flow: Flow) -> Dictionary:
+    """The entries that concern the tables read here."""
+    dictionary = Dictionary({}, {})
+    if path is None:
+        flow.note("There is no DATADIC, so the built-in codes were used")
+        return dictionary
+    table = read_table(path, ["FLDNAME", "TBLNAME"], flow)
+    columns = [present(table, name) for name in ("PHASE", "TBLNAME", "FLDNAME", "CODE")]
+    rows = zip(*columns, table.column("TEXT"), present(table, "TEXT"), strict=True)
+    for phase, home, name, code, text, has_text in sorted(rows, key=lambda row: age_of(row[0])):
+        name = (name or "").upper()
+        if (home or "").upper().split("_")[0] != table_of(name):
+            continue
+        dictionary.codes.setdefault(name, {}).setdefault(phase, {}).update(_parse(code or ""))
+        if has_text:
+            dictionary.texts[name] = re.sub(r"^\d+[a-z]?\.\s+|[.:]+$", "", _without_markup(text))
+    return dictionary
+
+
+def age_of(phase: str | None) -> int:
+    """A phase's place in time. An unknown one comes last."""
+    return PHASES.index(phase) if phase in PHASES else len(PHASES)
+
+
+def _parse(code: str) -> dict[str, str]:
+    """`1=Male; 2=Female` as a mapping. A range such as `0..15` holds no codes."""
+    pieces = re.split(r"(?:^|;)\s*(-?\d+)\s*=", _without_markup(code))
+    pairs = zip(pieces[1::2], pieces[2::2], strict=True)
+    return {value_key(number): words for number, raw in pairs if (words := raw.strip(" ;"))}
+
+
+def _without_markup(text: str) -> str:
+    return tidy(html.unescape(re.sub(r"<!--.*?-->|</?[a-zA-Z][^>]*>", " ", text)))

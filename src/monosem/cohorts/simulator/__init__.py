@@ -1,0 +1,1 @@
+"""Invented people, in the file formats of ADNI and BrainLat."""
