@@ -6,6 +6,8 @@ from monosem.cohorts.adni.files import adni_files
 from monosem.cohorts.adni.load import load_adni
 from monosem.cohorts.nhanes.files import nhanes_files
 from monosem.cohorts.nhanes.load import load_nhanes
+from monosem.cohorts.own.load import load_own
+from monosem.cohorts.own.study_file import read_study_file
 from monosem.cohorts.settings import RecordSettings
 from monosem.cohorts.simulator.load import load_simulated
 from monosem.cohorts.study import Study
@@ -21,7 +23,7 @@ def load_study(cohort: str, data: Path | None, settings: RecordSettings, seed: i
         return load_nhanes(data, seed)
     if data is not None:
         return load_adni(data, settings, seed)
-    raise NotImplementedError
+    return load_own(Path(cohort), seed)
 
 
 def source_files(cohort: str, data: Path | None) -> list[Path]:
@@ -33,7 +35,7 @@ def source_files(cohort: str, data: Path | None) -> list[Path]:
         return list(nhanes_files(data).values())
     if data is not None:
         return list(adni_files(data).values())
-    raise NotImplementedError
+    return [Path(cohort), *read_study_file(Path(cohort)).tables()]
 
 
 def _check(cohort: str, data: Path | None) -> None:

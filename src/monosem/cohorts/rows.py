@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import warnings
 import zipfile
 from datetime import datetime, time
@@ -30,7 +31,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     """By the encoding given; else by the byte-order mark, as UTF-8 or as Windows-1252."""
     from bs4.dammit import UnicodeDammit
 
-    content = _checked(path).read_bytes()
+    content = checked_file(path).read_bytes()
     definite = [encoding] if encoding else []
     decoded = UnicodeDammit(content, definite, user_encodings=["utf-8", "windows-1252"])
     text = decoded.unicode_markup or ""
@@ -49,9 +50,12 @@ def read_sheets(path: Path, encoding: str | None = None) -> list[Sheet]:
     return sheets
 
 
-def _checked(path: Path) -> Path:
+def checked_file(path: Path) -> Path:
+    """The path, if it is a file within the size limit."""
     if not path.is_file():
         raise UserError(f"There is no file {path}. Check the path.")
+    if not os.access(path, os.R_OK):
+        raise UserError(f"{path} cannot be read. Check its permissions.")
     check_limit("megabytes", path.stat().st_size // 10**6, path, "Use fewer rows or columns.")
     return path
 
@@ -85,7 +89,7 @@ def _workbook(path: Path) -> list[Sheet]:
     sheets = []
     try:
         # openpyxl warns of styles and validation rules that it ignores, which do not matter here.
-        with _checked(path).open("rb") as file, warnings.catch_warnings(action="ignore"):
+        with checked_file(path).open("rb") as file, warnings.catch_warnings(action="ignore"):
             for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
                 sheet.reset_dimensions()  # some writers state too small a range
                 cells = islice(sheet.iter_rows(values_only=True), LIMITS["rows"] + 1)

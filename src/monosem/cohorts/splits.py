@@ -34,7 +34,7 @@ def split_people(
     keys = labels.index.to_series() if keys is None else keys
     draws = {person: (derive(seed, "split", key), key) for person, key in keys.items()}
     *held_out, rest = SHARES[split]
-    parts = {}
+    parts: dict[str, str] = {}
     for name, count in counts.items():
         people = sorted(labels.index[labels == name], key=draws.__getitem__)
         places = [part for part in held_out for _ in range(round(SHARES[split][part] * count))]

@@ -55,7 +55,7 @@ def write_brainlat(folder: Path, random: Generator) -> None:
         {
             "diagnosis": spelled,
             "sex": random.integers(0, 2, size),
-            "Age": random.normal(age, 8).round(),
+            "Age": random.normal(age, 8, size).round(),
             "years_education": random.normal(13, 4, size).round().clip(2, 22),
             "laterality": 1 + (random.random(size) < 0.08),
         }

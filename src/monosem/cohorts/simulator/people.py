@@ -110,7 +110,8 @@ def _test_scores(
 
 
 def _item_scores(severity: np.ndarray, random: Generator) -> dict[str, np.ndarray]:
-    size, scores = len(severity), {}
+    size = len(severity)
+    scores: dict[str, np.ndarray] = {}
     for test, slips in {"CLOCK": (0.055, 0.13, 0.33), "COPY": (0.012, 0.055, 0.14)}.items():
         items = 1 * (random.random((len(CLOCK_ITEMS), size)) > _along(severity, slips))
         scores |= {test + item: row for item, row in zip(CLOCK_ITEMS, items, strict=True)}

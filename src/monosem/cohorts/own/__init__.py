@@ -1,0 +1,1 @@
+"""A user's own table, described by a study file."""

@@ -1,0 +1,78 @@
+"""One row for each person, where a table has several."""
+
+import re
+
+import pandas as pd
+
+from monosem.cohorts.cells import each, value_key
+from monosem.cohorts.flow import Flow
+from monosem.cohorts.own.guess import guess_kind
+from monosem.cohorts.own.source import Source
+from monosem.cohorts.own.study_file import Column
+
+_FIRST = {"screening": -2, "screen": -2, "sc": -2, "baseline": -1, "base": -1, "bl": -1, "pre": -1}
+
+
+def one_row_each(source: Source, ids: pd.Series, flow: Flow) -> pd.Series:
+    """The ids on the lines that stay: each person's only row, or earliest visit."""
+    table, study = source.table, source.study
+    people = each(ids, value_key)
+    repeated = people[people.duplicated(keep=False)]
+    if repeated.empty:
+        return ids
+    if not study.visit:
+        first, second = repeated.index[repeated == repeated.iloc[0]][:2]
+        raise table.error(
+            study.id,
+            second,
+            f"the id {ids[second]!r} is also on line {first}. If the rows are visits, name their "
+            "column under `visit` in the study file. If not, remove the duplicate rows.",
+        )
+    times = _times(source, repeated.index).reindex(repeated.index)
+    if times.isna().any():
+        flow.note("A row that names no visit counts as later than those that do", [study.visit])
+    times = times.fillna(float("inf"))
+    earliest = repeated[times == times.groupby(repeated).transform("min")]
+    if (ties := earliest.duplicated()).any():
+        raise table.error(
+            study.visit,
+            ties.idxmax(),
+            f"the id {ids[ties.idxmax()]!r} has two rows for its earliest visit. Remove one, or "
+            "name a column that tells them apart under `visit` in the study file.",
+        )
+    stay = ~ids.index.isin(repeated.index.difference(earliest.index))
+    return flow.only(ids, stay, "Rows of later visits: each person's earliest is kept")
+
+
+def _times(source: Source, lines: pd.Index) -> pd.Series:
+    """Numbers that put the visits in order."""
+    name, order = source.study.visit, source.study.visit_order
+    cells = source.known(name, Column())
+    cells = cells[cells.index.isin(lines)]
+    kind, odd = guess_kind(cells)
+    if not order and not odd and kind == "number":
+        return source.numbers(name, cells).astype(float)
+    if not order and not odd and kind == "date":
+        return each(source.dates(name, cells), lambda day: day.replace("-", "")).astype(float)
+
+    keys = each(cells, value_key)
+    places = {value_key(visit): place for place, visit in enumerate(order)} or _places(keys)
+    times = keys.map(places).astype(float)
+    if times.isna().any():
+        line = times.isna().idxmax()
+        raise source.table.error(
+            name,
+            line,
+            f"it is not clear when the visit {cells[line]!r} comes. List all visits, earliest "
+            "first, under `visit_order` in the study file.",
+        )
+    return times
+
+
+def _places(visits: pd.Series) -> dict[str, int]:
+    """The order of names such as bl, m06 and m12, whose numbers count one and the same thing."""
+    numbered = {visit: re.fullmatch(r"(\D*)(\d+)(\D*)", visit) for visit in visits.unique()}
+    matches = {visit: match for visit, match in numbered.items() if match}
+    if len({(match[1], match[3].rstrip("s")) for match in matches.values()}) > 1:
+        return _FIRST
+    return _FIRST | {visit: int(match[2]) for visit, match in matches.items()}
