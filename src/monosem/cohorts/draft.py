@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from monosem.cohorts.cells import each, header_key, value_key
+from monosem.cohorts.cells import each, header_key, plain, value_key
 from monosem.cohorts.flow import Flow
 from monosem.cohorts.limits import check_limit
 from monosem.cohorts.own.guess import guess_kind
 from monosem.cohorts.own.identifiers import is_identifier
+from monosem.cohorts.own.readings import evident, read_number
 from monosem.cohorts.own.roles import controls_first, guess_id, guess_visit
 from monosem.cohorts.own.study_file import MISSING
 from monosem.cohorts.own.values import commonest_spellings
@@ -71,16 +72,16 @@ def draft_study(table: Path, label: str, id: str | None) -> str:
     if id:  # a row of totals or of units has no id
         labelled &= found.column(id) != ""
 
-    classes, recognised = controls_first(commonest_spellings(labels[labelled], value_key).values())
+    spellings = commonest_spellings(labels[labelled], value_key)
+    classes, recognised = controls_first(map(plain, spellings.values()))
     where = f"{table}, column {label!r},"
     check_limit("classes", len(classes), where, "Choose a column that holds each person's class.")
     if len(classes) < 2:
         raise UserError(f"{where} has fewer than two classes. Choose another column as the label.")
-    fields = [
-        _field(name, cells.loc[labels.index[labelled]])
-        for name, cells in columns.items()
-        if name not in {id, visit}
-    ]
+    rows = labels.index[labelled]
+    columns = {name: cells[rows] for name, cells in columns.items() if name not in {id, visit}}
+    points = found.separator != ";" and any(0 in _marks(cells) for cells in columns.values())
+    fields = [_field(name, cells, points) for name, cells in columns.items()]
     if not fields:
         raise UserError(f"{table} has no column to write a record from. Add some, and try again.")
     return _TEMPLATE.format(
@@ -101,9 +102,15 @@ def draft_study(table: Path, label: str, id: str | None) -> str:
     )
 
 
-def _field(name: str, cells: pd.Series) -> str:
+def _marks(cells: pd.Series) -> set[int]:
+    return evident(map(read_number, cells.unique()))
+
+
+def _field(name: str, cells: pd.Series, decimal_points: bool) -> str:
     cells = cells[~each(cells, value_key).isin(_MISSING)]
     kind, missing = guess_kind(cells)
+    if kind == "number" and decimal_points and _marks(cells) == {1}:
+        kind, missing = "text", []  # in such a table, 1,2 is a list of answers and not a number
     lines = [f"{_quoted(name)}:", f"  wording: {_quoted(header_key(name))}"]
     if len(cells):
         lines.append(f"  kind: {kind}")

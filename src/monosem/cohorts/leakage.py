@@ -12,24 +12,25 @@ AGREEMENT = 0.97  # a copy with a few typing errors is still a copy
 BY_CHANCE = 1e-3  # a pattern that is likelier than this by chance proves nothing
 MOST_CODES = 6  # a number with more values than this, and than classes, is a measurement
 PEOPLE_FOR_A_CUT = 100  # among fewer, an honest score may well separate the classes
+_COPY = "Restates the label: it is a recoded, coarser or finer copy"
 _EVERYDAY_WORDS = {"yes", "no", "true", "false", "none", "other"}
 
 
 def leak(field: Field, values: pd.Series, labels: pd.Series) -> str | None:
     """Why the field gives the label away, or None. Pass no test patient."""
     known = values != UNKNOWN
-    if _absent_in_a_class(known, labels):
+    if any(_only_among(known, labels != name) for name in labels.unique()):
         return "Restates the label: it is filled in for some classes only"
     values, labels = values[known], labels[known]
     if labels.nunique() < 2:
         return None
-    if field.kind == "number" and values.nunique() > max(MOST_CODES, labels.nunique()):
+    counts = values.groupby([values, labels]).size().unstack(fill_value=0)
+    if field.kind == "number" and len(counts) > max(MOST_CODES, labels.nunique()):
         if len(values) >= PEOPLE_FOR_A_CUT and _ranges_are_apart(values.astype(float), labels):
             return "Restates the label: the classes are ranges of this number"
-        return None
-    counts = values.groupby([values, labels]).size().unstack(fill_value=0)
+        return _COPY if _are_codes_of_classes(counts) else None
     if _class_fixes_value(counts) or _value_fixes_class(counts):
-        return "Restates the label: it is a recoded, coarser or finer copy"
+        return _COPY
     if field.kind != "number" and _names_the_class(field, values, labels):
         return "Restates the label: it contains the name of the person's class"
     if field.kind == "text" and _has_telltale_word(values, labels):
@@ -37,13 +38,16 @@ def leak(field: Field, values: pd.Series, labels: pd.Series) -> str | None:
     return None
 
 
-def _absent_in_a_class(known: pd.Series, labels: pd.Series) -> bool:
-    for name in labels.unique():
-        inside = labels == name
-        nearly_never = known[inside].mean() <= (1 - AGREEMENT) * known[~inside].mean()
-        if nearly_never and (1 - inside.mean()) ** known.sum() < BY_CHANCE:
-            return True
-    return False
+def _only_among(marked: pd.Series, group: pd.Series) -> bool:
+    """The mark all but never occurs outside the group, and not by chance."""
+    nearly_never = marked[~group].mean() <= (1 - AGREEMENT) * marked[group].mean()
+    return bool(nearly_never and group.mean() ** marked.sum() < BY_CHANCE)
+
+
+def _are_codes_of_classes(counts: pd.DataFrame) -> bool:
+    """Each number belongs to one class and, unlike the tails of a score, to several people."""
+    people = counts.sum(axis=1)
+    return bool((counts.max(axis=1) == people).all() and people.min() > 1 and people.mean() >= 4)
 
 
 def _ranges_are_apart(numbers: pd.Series, labels: pd.Series) -> bool:
@@ -66,9 +70,11 @@ def _value_fixes_class(counts: pd.DataFrame) -> bool:
         inside = shared[name]
         outside = shared.sum(axis=1) - inside
         its_own = inside > outside
-        found = inside[its_own].sum()
-        if found > 2 and found >= AGREEMENT * max(inside.sum(), found + outside[its_own].sum()):
-            return bool(outside.any())
+        errors = inside[~its_own].sum() + outside[its_own].sum()
+        # Measured against the smaller side, or any field would pass for a copy of a rare label.
+        smaller = min(inside.sum(), outside.sum())
+        if smaller > 2 and errors <= (1 - AGREEMENT) * smaller:
+            return True
     return False
 
 
@@ -81,11 +87,8 @@ def _names_the_class(field: Field, values: pd.Series, labels: pd.Series) -> bool
         # Not \b: Chinese and Japanese put no space around a word.
         named = texts.str.contains(rf"(?<![a-z0-9]){re.escape(word)}(?![a-z0-9])").astype(bool)
         inside = labels == name
-        own = (named & inside).sum()
-        if field.kind == "text" and own:
-            return True
         # Categories such as low and high may share their words with the classes innocently.
-        if own >= AGREEMENT * named.sum() and inside.mean() ** own < BY_CHANCE:
+        if (named & inside).any() and (field.kind == "text" or _only_among(named, inside)):
             return True
     return False
 

@@ -25,19 +25,22 @@ class Sheet(NamedTuple):
     name: str
     separator: str
     rows: Rows
+    encoding: str = ""
 
 
-def read_text(path: Path, encoding: str | None = None) -> str:
-    """By the encoding given; else by the byte-order mark, as UTF-8 or as Windows-1252."""
+def read_text(path: Path, encoding: str | None = None) -> tuple[str, str]:
+    """The text and its encoding: the one given, the byte-order mark's, UTF-8 or Windows-1252."""
     from bs4.dammit import UnicodeDammit
 
     content = checked_file(path).read_bytes()
+    if not content:
+        raise UserError(f"{path} is empty. Write it again.")
     definite = [encoding] if encoding else []
     decoded = UnicodeDammit(content, definite, user_encodings=["utf-8", "windows-1252"])
     text = decoded.unicode_markup or ""
-    if "\0" in text[:100]:
-        raise UserError(f"{path} is not text. Save it as CSV in UTF-8, or as xlsx.")
-    return text
+    if "\0" in text or decoded.contains_replacement_characters:
+        raise UserError(f"{path} is not plain text. Save it as CSV in UTF-8, or as xlsx.")
+    return text, decoded.original_encoding or ""
 
 
 def read_sheets(path: Path, encoding: str | None = None) -> list[Sheet]:
@@ -63,7 +66,8 @@ def checked_file(path: Path) -> Path:
 def _delimited(path: Path, encoding: str | None) -> Sheet:
     import clevercsv
 
-    lines = io.StringIO(read_text(path, encoding), newline=None)
+    text, encoding = read_text(path, encoding)
+    lines = io.StringIO(text, newline=None)
     sample = "".join(islice(lines, TOP_ROWS))[:20_000]
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=list(SEPARATORS))
     separator = (dialect and dialect.delimiter) or ","
@@ -80,7 +84,7 @@ def _delimited(path: Path, encoding: str | None) -> Sheet:
             f"{path}, line {line}: a cell is badly quoted or far too long ({error}). "
             "Mend that row, or save the table as xlsx."
         ) from error
-    return Sheet("", separator, rows)
+    return Sheet("", separator, rows, encoding)
 
 
 def _workbook(path: Path) -> list[Sheet]:

@@ -22,7 +22,7 @@ def split_people(
 
     People are ordered by a hash of their key, the id by default, so row order does not matter.
     """
-    counts = labels.value_counts().reindex(classes, fill_value=0)
+    counts = labels.value_counts().reindex(list(classes), fill_value=0)
     if counts.min() < SMALLEST_CLASS[split]:
         which = "The cohort" if split == "iid" else "The out-of-distribution cohort"
         found = ", ".join(f"{name}: {count}" for name, count in counts.items())

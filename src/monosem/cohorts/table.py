@@ -11,6 +11,8 @@ from monosem.cohorts.flow import Flow
 from monosem.cohorts.rows import TOP_ROWS, Sheet, read_sheets
 from monosem.errors import UserError
 
+_UNNAMED = "unnamed column"  # such as the row numbers that pandas and R write
+
 
 @dataclass(frozen=True)
 class Table:
@@ -53,8 +55,11 @@ def read_table(
     encoding: str | None = None,
 ) -> Table:
     """The table whose header has the required columns."""
-    found, top = _locate(path, required, sheet, encoding)
+    headed = [name for name in required if not name.startswith(_UNNAMED)]
+    found, top = _locate(path, headed or required, sheet, encoding)
     header = [tidy(name) for name in found.rows[top][1]]
+    if found.encoding == "windows-1252":
+        flow.note("The file is not Unicode, and was read as Western European (Windows) text")
     if any("".join(row).strip() for _, row in found.rows[:top]):
         flow.note("Rows above the header were skipped")
     rows = {}
@@ -82,7 +87,7 @@ def read_table(
     header.extend([""] * (width - len(header)))
     cells = pd.DataFrame(list(rows.values()), list(rows), dtype=object)
     used = [place for place, name in enumerate(header) if name or "".join(cells[place]).strip()]
-    names = [header[place] or f"unnamed column {place + 1}" for place in used]
+    names = [header[place] or f"{_UNNAMED} {place + 1}" for place in used]
     return Table(path, found.separator, cells[used].set_axis(names, axis=1))
 
 

@@ -17,7 +17,7 @@ def chosen_columns(source: Source, lines: pd.Index, flow: Flow) -> dict[str, Col
     rule = study.out_of_distribution.column if study.out_of_distribution else ""
     roles = [name for name in (study.id, study.label, study.visit, rule) if name]
     reserved = set(map(header_key, roles))
-    flow.dropped("Says who, which class, which visit or which cohort a row is", fields=roles)
+    flow.dropped("The id, the label, or a column that selects rows", fields=roles)
     named = reserved | set(map(header_key, study.fields))
     unlisted = [name for name in source.table.cells if header_key(name) not in named]
     flow.dropped("Not listed in the study file", fields=unlisted)

@@ -10,6 +10,7 @@ from monosem.cohorts.own.source import is_blank
 from monosem.cohorts.own.study_file import Kind
 
 MOST_CATEGORIES = 30
+LONGEST_CATEGORY = 80  # characters
 _SENTINELS = re.compile(r"-?9{2,}|-[789]|-?(77|88)[78]*")
 
 
@@ -27,7 +28,8 @@ def guess_kind(cells: pd.Series) -> tuple[Kind, list[str]]:
             return "date", words
     distinct = each(cells, value_key).nunique()
     few = distinct <= min(MOST_CATEGORIES, max(len(cells) / 2, 3))
-    return "category" if few else "text", []
+    short = all(len(cell) <= LONGEST_CATEGORY for cell in counts.index)
+    return "category" if few and short else "text", []
 
 
 def _sentinels(cells: list[str]) -> list[str]:

@@ -13,7 +13,8 @@ PERSON_ID = re.compile(rf"({_WHO})[ .-]?(id|no\.?|nr|number|code)?|rid|pt?id|pat
 ANY_ID = re.compile(rf"{PERSON_ID.pattern}|(.*[ .-])?(id|uu?id|identifier)|(record|case|study)id")
 _PERSONAL = re.compile(
     rf"((first|last|given|family|middle|full|sur|fore|{_WHO}) ?)?name|initials|nombre|apellidos?"
-    r"|(.* )?(e-?mail|(tele)?phone|address|ssn|mrn)( .*)?"
+    rf"|((home|work|mobile|contact|street|{_WHO}) ?)?(e[ -]?mail|(tele)?phone|address|ssn|mrn)"
+    r"( ?(address|number|no))?"
 )
 _EMAIL = re.compile(r"[^\s@]@[\w-]+\.\w")
 _CODE = re.compile(r"(?=.*\d)([\w#:-]+|[\d +()-]{7,})")

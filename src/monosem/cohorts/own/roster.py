@@ -8,6 +8,7 @@ from monosem.cohorts.own.identifiers import PERSON_ID
 from monosem.cohorts.own.source import Source, is_blank
 from monosem.cohorts.own.study_file import Column
 from monosem.cohorts.own.visits import one_row_each
+from monosem.errors import UserError
 
 FEWEST_IDS = 8  # a column with fewer values is a category, whatever its header says
 
@@ -19,6 +20,8 @@ def roster(source: Source, flow: Flow) -> pd.DataFrame:
     if study.id:
         ids = each(table.column(study.id), lambda cell: cell.removesuffix(".0"))
         ids = flow.only(ids, ~each(ids, is_blank).astype(bool), "No id")
+        if ids.empty:
+            raise UserError(f"{table.path} has nothing in the column {study.id!r}. Change `id`.")
         ids = one_row_each(source, ids, flow)
     else:
         flow.note("The table has no id column, so each row is taken to be another person")

@@ -109,7 +109,7 @@ class _Strings(yaml.BaseLoader):
 def read_study_file(path: Path) -> StudyFile:
     """The validated file. Its tables exist, and their paths no longer depend on its folder."""
     try:
-        content = yaml.load(read_text(path), _Strings)
+        content = yaml.load(read_text(path)[0], _Strings)
     except yaml.YAMLError as error:
         raise UserError(f"{path} is not valid YAML: {error}") from error
     if not isinstance(content, dict):
