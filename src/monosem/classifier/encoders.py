@@ -1,0 +1,64 @@
+"""Pretrained encoders, and tiny ones that need no download."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
+from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel
+from transformers.utils import logging
+
+from monosem.errors import UserError
+
+REVISIONS = {
+    "sentence-transformers/paraphrase-MiniLM-L3-v2": "4ca70771034acceecb2e72475f72050fcdde4ddc",
+    "answerdotai/ModernBERT-base": "8949b909ec900327062f0ebf497f51aef5e6f0c8",
+}
+
+_SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+TINY = {
+    "tiny-modernbert": _SIZES | {"intermediate_size": 64, "cls_token_id": 2, "sep_token_id": 3},
+    "tiny-bert": _SIZES | {"intermediate_size": 64},
+    "tiny-roberta": _SIZES | {"intermediate_size": 64},
+    "tiny-albert": _SIZES | {"intermediate_size": 64, "embedding_size": 16},
+    "tiny-distilbert": _SIZES | {"hidden_dim": 64},
+}
+
+
+def load_encoder(name: str, texts: Iterable[str]) -> tuple[PreTrainedModel, Tokenizer]:
+    """An encoder and its tokenizer. Only a tiny encoder reads `texts`, to learn its words."""
+    logging.set_verbosity_error()  # a checkpoint's unused heads are no news
+    logging.disable_progress_bar()
+    if name in TINY:
+        tokenizer = _word_tokenizer(texts)
+        config = AutoConfig.for_model(
+            name.removeprefix("tiny-"),
+            vocab_size=tokenizer.get_vocab_size(),
+            max_position_embeddings=4096,
+            pad_token_id=0,
+            bos_token_id=2,
+            eos_token_id=3,
+            **TINY[name],
+        )
+        return AutoModel.from_config(config), tokenizer
+    source = {"revision": REVISIONS.get(name, "main"), "trust_remote_code": False}
+    try:
+        encoder = AutoModel.from_pretrained(name, dtype="float32", **source)
+        return encoder, AutoTokenizer.from_pretrained(name, **source).backend_tokenizer
+    except (OSError, ValueError) as error:
+        where = "that folder" if Path(name).is_dir() else "the Hugging Face hub or its cache"
+        raise UserError(
+            f"Could not load the encoder {name!r} from {where}: {str(error).splitlines()[0]}\n"
+            "Check the name and the connection, name a folder that holds the model with "
+            "SET=classifier.encoder=FOLDER, or use SCALE=smoke, which downloads nothing."
+        ) from error
+
+
+def _word_tokenizer(texts: Iterable[str]) -> Tokenizer:
+    # The library's trainers break ties in hash order, so one seed would not fix a run.
+    split = pre_tokenizers.Sequence([pre_tokenizers.Whitespace(), pre_tokenizers.Digits(True)])
+    words = sorted({word for text in texts for word, _ in split.pre_tokenize_str(text)})
+    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *words]
+    tokenizer = Tokenizer(models.WordLevel({w: i for i, w in enumerate(vocabulary)}, "[UNK]"))
+    tokenizer.pre_tokenizer = split
+    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    return tokenizer

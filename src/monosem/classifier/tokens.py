@@ -1,0 +1,72 @@
+"""Records as tokens, each of which knows its field."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Int
+from tokenizers import Tokenizer
+from torch import Tensor
+
+from monosem.cohorts.text import Record
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Records padded on the right to the longest."""
+
+    ids: Int[Tensor, "records tokens"]
+    mask: Bool[Tensor, "records tokens"]  # false on padding
+    field: Int[Tensor, "records tokens"]  # -1 on special tokens and padding
+    is_value: Bool[Tensor, "records tokens"]
+    end: Int[Tensor, "records tokens"]  # the character at which each token ends
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, rows: Tensor | slice) -> "Tokens":
+        """Some of the records, with no more padding than they need."""
+        width = int(self.mask[rows].sum(1).max())
+        return Tokens(*(tensor[rows, :width] for tensor in vars(self).values()))
+
+    @property
+    def content(self) -> Bool[Tensor, "records tokens"]:
+        """The tokens that belong to a field."""
+        return self.field >= 0
+
+    def to(self, device: torch.device) -> "Tokens":
+        """The same tokens on a device."""
+        return Tokens(*(tensor.to(device) for tensor in vars(self).values()))
+
+    def batches(self, device: torch.device) -> Iterator["Tokens"]:
+        """The records in order, as many at a time as suit the device."""
+        size = max(1, tokens_per_pass(device) // self.ids.shape[1])
+        for start in range(0, len(self), size):
+            yield self[start : start + size].to(device)
+
+
+def tokens_per_pass(device: torch.device) -> int:
+    """A CPU is fastest while activations fit its cache; a GPU needs more to be kept busy."""
+    return 16_384 if device.type == "cuda" else 2_048
+
+
+def tokenize(tokenizer: Tokenizer, records: Sequence[Record], pad_id: int) -> Tokens:
+    """Every token of every record. A token belongs to the field that holds its last character."""
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    tokenizer.encode_special_tokens = True  # "[SEP]" in a cell is text, not a separator
+    encodings = tokenizer.encode_batch([record.text for record in records])
+    shape = (len(records), max(map(len, encodings)))
+    ids, field, ends = np.full(shape, pad_id), np.full(shape, -1), np.zeros(shape, int)
+    mask, is_value = np.zeros(shape, bool), np.zeros(shape, bool)
+    for row, (record, encoding) in enumerate(zip(records, encodings, strict=True)):
+        at = row, slice(len(encoding))
+        start, end = np.array(encoding.offsets).T
+        _, value_start, value_end, field_end = np.array(record.spans).T
+        owner = np.searchsorted(field_end, end)
+        content = np.array(encoding.special_tokens_mask) == 0
+        ids[at], mask[at], ends[at] = encoding.ids, True, end
+        field[at] = np.where(content, owner, -1)
+        is_value[at] = content & (end > value_start[owner]) & (start < value_end[owner])
+    return Tokens(*map(torch.from_numpy, (ids, mask, field, is_value, ends)))

@@ -1,0 +1,158 @@
+"""Four sparse autoencoders, which differ in how features fire and in what keeps them sparse."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+import torch
+from jaxtyping import Bool, Float
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from monosem.devices import best_device
+from monosem.tensors import load_tensors, save_tensors
+
+Features = Float[Tensor, "... features"]
+Hidden = Float[Tensor, "... width"]
+
+
+class SparseAutoencoder(nn.Module, ABC):
+    """Eq. 34: h ≈ W a + b, on inputs centred and scaled to unit variance a unit."""
+
+    centre: Tensor
+    scale: Tensor
+
+    def __init__(self, width: int, features: int, k: int) -> None:
+        super().__init__()
+        self.k = min(k, features)
+        directions = normalize(torch.randn(features, width), dim=1)
+        self.decoder = nn.Parameter(directions)  # Wᵀ: a unit-norm row for each feature
+        self.encoder = nn.Parameter(directions * min(1, width / (8 * self.k)))
+        self.encoder_bias = nn.Parameter(torch.zeros(features))
+        self.decoder_bias = nn.Parameter(torch.zeros(width))
+        self.register_buffer("centre", torch.zeros(width))
+        self.register_buffer("scale", torch.ones(()))
+
+    @abstractmethod
+    def fire(self, pre: Features) -> Features:
+        """Feature activations from pre-activations."""
+
+    @abstractmethod
+    def penalty(self, pre: Features, a: Features, x: Hidden, dead: Tensor, weight: float) -> Tensor:
+        """What training adds to the mean squared error of the standardised input `x`."""
+
+    def standardise(self, h: Hidden) -> Hidden:
+        """The input as the dictionary sees it."""
+        return (h - self.centre) / self.scale
+
+    def preactivate(self, x: Hidden) -> Features:
+        """The encoder's linear part."""
+        return nn.functional.linear(x - self.decoder_bias, self.encoder, self.encoder_bias)
+
+    def error(self, a: Features, x: Hidden) -> Hidden:
+        """What the features leave unexplained of a standardised input."""
+        return x - self.decoder_bias - a @ self.decoder
+
+    def encode(self, h: Hidden) -> Features:
+        """a."""
+        return self.fire(self.preactivate(self.standardise(h)))
+
+    def decode(self, a: Features) -> Hidden:
+        """ĥ, in the units of h."""
+        return (a @ self.decoder + self.decoder_bias) * self.scale + self.centre
+
+    def save(self, path: Path) -> None:
+        """The weights, with the input's centre and scale."""
+        variant = next(name for name, kind in VARIANTS.items() if type(self) is kind)
+        save_tensors(path, self.state_dict(), variant=variant, k=self.k)
+
+    @staticmethod
+    def load(path: Path) -> "SparseAutoencoder":
+        """A saved SAE, on the best device."""
+        weights, about = load_tensors(path)
+        features, width = weights["decoder"].shape
+        sae = VARIANTS[about["variant"]](width, features, about["k"])
+        sae.load_state_dict(weights)
+        return sae.requires_grad_(False).to(best_device())
+
+
+def _largest(pre: Features, k: int) -> Features:
+    values, places = pre.topk(k, sorted=False)
+    return torch.zeros_like(pre).scatter(-1, places, values.relu())
+
+
+class TopK(SparseAutoencoder):
+    """Eq. 35: the k largest pre-activations fire."""
+
+    def fire(self, pre: Features) -> Features:
+        return _largest(pre, self.k)
+
+    def penalty(
+        self, pre: Features, a: Features, x: Hidden, dead: Bool[Tensor, " features"], weight: float
+    ) -> Tensor:
+        """Dead features learn to explain the error, which brings them back (Gao et al., 2024)."""
+        if not dead.any():
+            return x.new_zeros(())
+        error = self.error(a.detach(), x).detach()
+        revived = _largest(pre[:, dead], min(2 * self.k, int(dead.sum()))) @ self.decoder[dead]
+        return (revived - error).square().mean() / 32
+
+
+class Standard(SparseAutoencoder):
+    """ReLU features under an L1 penalty."""
+
+    def fire(self, pre: Features) -> Features:
+        return pre.relu()
+
+    def penalty(self, pre: Features, a: Features, x: Hidden, dead: Tensor, weight: float) -> Tensor:
+        return weight * a.sum(-1).mean() / x.shape[-1]
+
+
+class JumpReLU(SparseAutoencoder):
+    """Eq. 36: a feature fires at full strength above its threshold, under an L0 penalty."""
+
+    def __init__(self, width: int, features: int, k: int) -> None:
+        super().__init__(width, features, k)
+        self.log_threshold = nn.Parameter(torch.full((features,), -0.5))
+
+    def _step(self, pre: Features) -> Features:
+        """H(pre − θ). While training, it has the gradient of a sigmoid; otherwise none."""
+        margin = pre - self.log_threshold.exp().to(pre.dtype)
+        hard = (margin > 0).to(pre.dtype)
+        if not self.log_threshold.requires_grad:
+            return hard
+        soft = (8 * margin).sigmoid()
+        return hard + (soft - soft.detach())
+
+    def fire(self, pre: Features) -> Features:
+        return pre * self._step(pre)
+
+    def penalty(self, pre: Features, a: Features, x: Hidden, dead: Tensor, weight: float) -> Tensor:
+        return weight * self._step(pre).sum(-1).mean() / x.shape[-1]
+
+
+class Gated(SparseAutoencoder):
+    """Eq. 37: a gate says whether a feature fires, and a rescaled copy of it how strongly."""
+
+    def __init__(self, width: int, features: int, k: int) -> None:
+        super().__init__(width, features, k)
+        self.log_gain = nn.Parameter(torch.zeros(features))
+        self.magnitude_bias = nn.Parameter(torch.zeros(features))
+
+    def fire(self, pre: Features) -> Features:
+        gain = self.log_gain.exp()
+        shift = self.magnitude_bias - gain * self.encoder_bias
+        return torch.addcmul(shift.to(pre.dtype), pre, gain.to(pre.dtype)).relu() * (pre > 0)
+
+    def penalty(self, pre: Features, a: Features, x: Hidden, dead: Tensor, weight: float) -> Tensor:
+        """The step has no gradient, so the gate learns by reconstructing x itself, under L1."""
+        gate = pre.relu()
+        sparsity = weight * gate.sum(-1).mean() / x.shape[-1]
+        return sparsity + self.error(gate, x).square().mean()
+
+
+VARIANTS: dict[str, type[SparseAutoencoder]] = {
+    "topk": TopK,
+    "standard": Standard,
+    "jumprelu": JumpReLU,
+    "gated": Gated,
+}
