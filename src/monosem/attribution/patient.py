@@ -1,0 +1,110 @@
+"""A patient's input, neighbours and reference, and the trunk passes that methods share."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from monosem.attribution.reference import Reference
+from monosem.attribution.settings import AttributionSettings
+from monosem.attribution.site import Line, PooledTail, Site, tail_gradient
+from monosem.classifier.model import Classifier
+from monosem.classifier.tokens import Tokens, tokens_per_pass
+from monosem.sae.model import SparseAutoencoder
+
+
+def neighbourhood(
+    x: Float[Tensor, "1 tokens d"], content: Tensor, settings: AttributionSettings, seed: int
+) -> Float[Tensor, "points tokens d"]:
+    """x, then its neighbours: x plus Gaussian noise of σ = noise · ‖x_t‖ / √d on each token."""
+    draws = torch.Generator().manual_seed(seed)  # on the CPU, so that every device draws alike
+    noise = torch.randn(settings.neighbours, *x.shape[1:], generator=draws).to(x)
+    sigma = settings.noise * x.norm(dim=-1, keepdim=True) / x.shape[-1] ** 0.5
+    return torch.cat([x, x + noise * sigma * content[..., None]])
+
+
+@dataclass(frozen=True)
+class Patient:
+    """One record, with no padding, before a classifier."""
+
+    classifier: Classifier
+    tokens: Tokens
+    reference: Reference
+    settings: AttributionSettings
+    seed: int
+
+    @cached_property
+    def points(self) -> Float[Tensor, "points tokens d"]:
+        """x and its neighbours."""
+        x = self.classifier.embed(self.tokens)
+        return neighbourhood(x, self.tokens.content, self.settings, self.seed)
+
+    @cached_property
+    def starts(self) -> Float[Tensor, "starts tokens d"]:
+        """x̄ and the baselines. Neighbours share them."""
+        return self.reference.starts(self.points[:1], self.tokens)
+
+    @cached_property
+    def start_states(self) -> Float[Tensor, "starts content width"]:
+        """h at each start."""
+        return self.trunk(self.starts)
+
+    @cached_property
+    def content(self) -> Tensor:
+        """The places of the fields' tokens."""
+        return self.tokens.content[0].nonzero()[:, 0]
+
+    @property
+    def per_pass(self) -> int:
+        """How many copies of this record go through the trunk at once."""
+        return max(1, tokens_per_pass(self.classifier.device) // self.tokens.ids.shape[1])
+
+    def trunk(self, x: Float[Tensor, "n tokens d"]) -> Float[Tensor, "n content width"]:
+        """h on the fields' tokens."""
+        parts = [self.classifier.trunk(part) for part in x.split(self.per_pass)]
+        return torch.cat(parts)[:, self.content]
+
+    def tail(self, target: int) -> nn.Module:
+        """From h to the log-odds of a class."""
+        h = self.start_states
+        return PooledTail(self.classifier.head, target, torch.eye(h.shape[-1]).to(h))
+
+    def line(self, x: Float[Tensor, "tokens d"], h: Float[Tensor, "content width"]) -> Line:
+        """h on straight lines from the starts to one point. Routes share what it has computed."""
+
+        @cache
+        def along(starts: tuple[int, ...], shares: tuple[float, ...]) -> Tensor:
+            rows, share = torch.tensor(starts, device=x.device), x.new_tensor(shares)
+            states = self.start_states[rows]
+            states[share == 1] = h
+            between = (share > 0) & (share < 1)
+            inputs = self.starts[rows[between]].lerp(x, share[between, None, None])
+            states[between] = self.trunk(inputs)
+            return states
+
+        return along
+
+    def unit_site(self, h: Tensor, line: Line, target: int, by_token: bool) -> Site:
+        """One point, on the hidden units."""
+        tail, starts = self.tail(target), self.start_states
+        return Site(
+            *(h[None], starts[:1], starts[1:], tail, by_token, self.settings, self.seed, line),
+            encode=lambda states: states,
+            gradient=partial(tail_gradient, tail),
+        )
+
+    def feature_site(
+        self, h: Tensor, line: Line, target: int, sae: SparseAutoencoder, starts: Tensor
+    ) -> Site:
+        """One point, on the SAE's features. `starts` holds the features of the start states."""
+        a, directions, on_units = sae.encode(h[None]), sae.decoder * sae.scale, self.tail(target)
+        offset = h.mean(0) - a.mean(1) @ directions
+        tail = PooledTail(self.classifier.head, target, directions, offset)
+        return Site(
+            *(a, starts[:1], starts[1:], tail, False, self.settings, self.seed, line),
+            encode=sae.encode,
+            # The mean gives every token the same gradient, so one of them is enough.
+            gradient=lambda states: tail_gradient(on_units, states)[:, :1] @ directions.T,
+        )

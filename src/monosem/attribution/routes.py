@@ -1,0 +1,84 @@
+"""From scores at the last layer to one score a token."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from monosem.attribution.explanations import Key
+from monosem.attribution.methods import Method
+from monosem.attribution.patient import Patient
+from monosem.attribution.site import tail_gradient
+from monosem.errors import UserError
+from monosem.sae.model import SparseAutoencoder
+
+LAYER_ROUTES = ("position", "pullback", "sae")
+
+
+def to_hidden(sae: SparseAutoencoder, h: Tensor, psi: Tensor, sae_map: str) -> Tensor:
+    """Feature scores ψ as a direction at each token: Wψ (Eq. 39), or (∂a/∂h)ᵀψ (Eq. 38)."""
+    if sae_map == "decoder":
+        return psi @ sae.decoder
+    h = h.detach().requires_grad_()
+    return torch.autograd.grad(sae.encode(h), h, psi)[0]
+
+
+def pull_back(h: Tensor, x: Tensor, direction: Tensor, reference: Tensor) -> Tensor:
+    """Eq. 40, then one score a token: ⟨((∂h/∂x)ᵀ φ)_t, x_t − x̄_t⟩.
+
+    A plain sum over the embedding would cancel, because LayerNorm ignores a shift of all units.
+    """
+    (gradient,) = torch.autograd.grad(h, x, direction, retain_graph=True)
+    return (gradient * (x.detach() - reference)).sum(-1)
+
+
+def token_scores(
+    patient: Patient,
+    sae: SparseAutoencoder,
+    methods: Mapping[str, Method],
+    routes: Collection[str],
+) -> tuple[dict[Key, Float[Tensor, "points content"]], Float[Tensor, "points classes"]]:
+    """Every method's scores by every route, and the logits, for a patient and their neighbours."""
+    if unknown := set(routes) - set(LAYER_ROUTES):
+        raise UserError(f"Unknown route {min(unknown)!r}. Choose from {', '.join(LAYER_ROUTES)}.")
+    scores: dict[Key, list[Tensor]] = defaultdict(list)
+    logits: list[Tensor] = []
+    start_features = sae.encode(patient.start_states)
+    for x in patient.points.split(patient.per_pass):
+        x = x.detach().requires_grad_()
+        h = patient.trunk(x)
+        logits.extend(patient.classifier.head(h.detach().mean(1)))
+        target = int(logits[0].argmax())
+        directions: dict[Key, list[Tensor]] = defaultdict(list)
+        directions["input_gradient", "input"] = list(tail_gradient(patient.tail(target), h))
+        for point, state in zip(x.detach(), h.detach(), strict=True):
+            line = patient.line(point, state)
+            for route in routes:
+                if route == "sae":
+                    site = patient.feature_site(state, line, target, sae, start_features)
+                else:
+                    site = patient.unit_site(state, line, target, by_token=route == "position")
+                for name, method in methods.items():
+                    phi = _checked(name, method(site), site.value)
+                    if route == "position":
+                        scores[name, route].append(phi.sum(-1))
+                    elif route == "sae":
+                        phi = to_hidden(sae, state, phi, patient.settings.sae_map)
+                        directions[name, route].append(phi)
+                    else:
+                        directions[name, route].append(phi)
+        for key, direction in directions.items():
+            on_input = pull_back(h, x, torch.stack(direction), patient.starts[:1])
+            scores[key].extend(on_input[:, patient.content])
+    return {key: torch.stack(rows).cpu() for key, rows in scores.items()}, torch.stack(logits).cpu()
+
+
+def _checked(name: str, phi: Tensor, value: Tensor) -> Float[Tensor, "tokens units"]:
+    if phi.shape != value.shape:
+        raise UserError(
+            f"The method {name!r} returned shape {tuple(phi.shape)}. It must return one score "
+            f"for each entry of site.value, which has shape {tuple(value.shape)}."
+        )
+    return phi.detach()[0].to(value.dtype)

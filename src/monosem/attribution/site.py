@@ -1,0 +1,62 @@
+"""One input, seen at the layer where attribution happens: hidden units or SAE features."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from monosem.attribution.settings import AttributionSettings
+from monosem.classifier.odds import log_odds
+
+Units = Float[Tensor, "n tokens units"]
+Line = Callable[[tuple[int, ...], tuple[float, ...]], Float[Tensor, "n tokens width"]]
+
+
+class PooledTail(nn.Module):
+    """The log-odds of one class from the last layer, or from features that are spliced into it.
+
+    Features give h = a · directions + e. The error e is held at its value for one input, so the
+    prediction there is the classifier's own. Pooling comes before decoding, which is cheaper.
+    """
+
+    def __init__(
+        self, head: nn.Module, target: int, directions: Tensor, offset: Tensor | float = 0.0
+    ) -> None:
+        super().__init__()
+        self.head, self.target, self.directions, self.offset = head, target, directions, offset
+
+    def pooled(self, units: Units) -> Float[Tensor, "n width"]:
+        """The mean hidden state."""
+        return units.mean(1) @ self.directions + self.offset
+
+    def from_pooled(self, pooled: Float[Tensor, "n width"]) -> Float[Tensor, " n"]:
+        """The log-odds at a mean hidden state."""
+        return log_odds(self.head(pooled), self.target)
+
+    def forward(self, units: Units) -> Float[Tensor, " n"]:
+        return self.from_pooled(self.pooled(units))
+
+
+@dataclass(frozen=True)
+class Site:
+    """What a method is given. It returns one score for each entry of `value`."""
+
+    value: Float[Tensor, "1 tokens units"]
+    reference: Float[Tensor, "1 tokens units"]  # at x̄
+    baselines: Float[Tensor, "baselines tokens units"]
+    tail: nn.Module  # from such tensors to the log-odds of the predicted class
+    by_token: bool  # whether ablation removes a token at a time, or a unit
+    settings: AttributionSettings
+    seed: int  # the patient's, and so the same for their neighbours
+    # h at shares of the way from a start to x, in the input. Start 0 is x̄; the baselines follow.
+    line: Line
+    encode: Callable[[Tensor], Units]  # from h to this site's units
+    gradient: Callable[[Tensor], Units]  # of the log-odds in this site's units, at h
+
+
+def tail_gradient(tail: nn.Module, units: Units) -> Units:
+    """∇ tail, for each of a batch of inputs."""
+    units = units.detach().requires_grad_()
+    return torch.autograd.grad(tail(units).sum(), units)[0]
