@@ -1,0 +1,9 @@
+format: jb-book
+root: index
+parts:
+  - caption: Chapters
+    chapters:
+      - glob: notebooks/*
+  - caption: Reference
+    chapters:
+      - file: departures

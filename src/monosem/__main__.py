@@ -1,0 +1,5 @@
+"""`python -m monosem`."""
+
+from monosem.run.cli import main
+
+main()

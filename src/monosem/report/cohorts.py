@@ -1,0 +1,52 @@
+"""Who is in a study, and how they got there."""
+
+from html import escape
+
+import pandas as pd
+
+from monosem.cohorts.study import SMALLEST_COUNT, Study
+from monosem.cohorts.text import Record
+from monosem.report.page import Html
+from monosem.report.tables import count
+
+
+def flow_table(study: Study) -> pd.DataFrame:
+    """Each step's people and fields."""
+    hidden = {
+        step.cohort for step in study.flow if study.restricted and 0 < step.people < SMALLEST_COUNT
+    }
+    rows = []
+    for step in study.flow:
+        people = count(step.people, study.restricted) if step.people else ""
+        if step.action == "read" and step.cohort in hidden and step.people >= SMALLEST_COUNT:
+            people = f"about {round(step.people, -1):,}"  # or subtraction would give it away
+        fields = f"{len(step.fields)}" if step.fields else ""
+        if step.fields and step.action in ("dropped", "changed"):
+            fields += f": {', '.join(step.fields)}"
+        rows.append((step.cohort, step.action, step.reason, people, fields))
+    return pd.DataFrame(rows, columns=["cohort", "step", "why", "people", "fields"])
+
+
+def class_counts(study: Study, seed: int) -> pd.DataFrame:
+    """People by task, split, class and part, and in all."""
+    rows = []
+    for task, definition in study.tasks.items():
+        for split in definition.classes:
+            cohort = study.cohort(task, split, seed)
+            for label in cohort.classes:
+                parts = cohort.parts[cohort.labels == label].value_counts()
+                for part in ("train", "validation", "reference", "test"):
+                    if part in parts:
+                        rows.append((task, split, label, part, parts[part]))
+                rows.append((task, split, label, "all", parts.sum()))
+    return pd.DataFrame(rows, columns=["task", "split", "class", "part", "n"])
+
+
+def spans(record: Record) -> Html:
+    """A record with its fields in alternating shades, and their values in bold."""
+    text, pieces = record.text, []
+    for i, span in enumerate(record.spans):
+        before, value = text[span.start : span.value_start], text[span.value_start : span.value_end]
+        inner = f"{escape(before)}<b>{escape(value)}</b>{escape(text[span.value_end : span.end])}"
+        pieces.append(f'<span style="background: {"#e3eef7" if i % 2 else "#fff"}">{inner}</span>')
+    return Html(f'<div class="ms-record">{"".join(pieces)}</div>')

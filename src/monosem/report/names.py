@@ -1,0 +1,82 @@
+"""What the pages call the tables' keys. A name that is not here is shown as it is."""
+
+from pathlib import PurePath
+
+import pandas as pd
+
+METHODS = {
+    "activation": "Activation",
+    "conductance": "Conductance",
+    "feature_ablation": "Feature ablation",
+    "gradient_shap": "GradientSHAP",
+    "gradient_x_activation": "Gradient × Activation",
+    "integrated_gradients": "Integrated Gradients",
+    "deeplift_shap": "DeepLIFT SHAP",
+    "average": "Weighted average",
+    "teo": "TEO",
+    "teo_umap": "TEO-UMAP",
+    "deo": "DEO",
+    "input_gradient": "Input gradient",
+    "random": "Random control",
+    "constant": "Constant control",
+}
+NAMES = METHODS | {
+    "binary": "Binary",
+    "three_class": "Three classes",
+    "multi_class": "All classes",
+    "iid": "in distribution",
+    "ood": "out of distribution",
+    "position": "No SAE",
+    "pullback": "Pull-back",
+    "sae": "SAE",
+    "input": "Input",
+    "gini": "Gini",
+    "token_gini": "Token Gini",
+    "ris": "RIS",
+    "ros": "ROS",
+    "faithfulness": "Faithfulness",
+    "accuracy": "Accuracy",
+    "f1": "F1",
+    "roc_auc": "ROC-AUC",
+    "pr_auc": "PR-AUC",
+    "topk": "TopK",
+    "standard": "Standard",
+    "jumprelu": "JumpReLU",
+    "gated": "Gated",
+    "value_variance": "Variance explained, values",
+    "total_variance": "Variance explained, all",
+    "l0": "L0",
+    "dead_share": "Dead share",
+    "kl": "KL (nats)",
+    "mse": "MSE",
+    "loss": "Loss",
+    "log_ris": "log₁₀ RIS",
+    "log_ros": "log₁₀ ROS",
+    "density": "1 − Gini",
+    "similarity": "Relative MSE",
+    "changed_share": "Predictions changed",
+    "spliced_accuracy": "Accuracy, spliced",
+}
+KEYS = ("task", "split", "method", "route", "against", "against_route", "metric", "variant")
+
+
+def name(*keys: str) -> str:
+    """The keys' names, joined by commas."""
+    return ", ".join(NAMES.get(key, key) for key in keys)
+
+
+def encoder_name(encoder: str) -> str:
+    """An encoder without its owner, or without the path of its folder."""
+    return PurePath(encoder).name
+
+
+def named(frame: pd.DataFrame) -> pd.DataFrame:
+    """A tidy table with its keys spelt out. Columns that hold a cohort's own words stay."""
+    return frame.assign(**{key: frame[key].map(name) for key in KEYS if key in frame})
+
+
+def in_method_order(frame: pd.DataFrame) -> pd.DataFrame:
+    """Layer methods first, a reader's own among them; then optimizers; then the controls."""
+    places = {method: float(i) for i, method in enumerate(METHODS)}
+    own = places["average"] - 0.5
+    return frame.sort_values("method", key=lambda m: m.map(places).fillna(own), kind="stable")

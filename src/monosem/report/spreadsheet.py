@@ -1,0 +1,30 @@
+"""CSV files in which text stays text when a spreadsheet opens them."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+# Leading apostrophes count as part of a formula, so that the escape can be undone exactly.
+_FORMULA = re.compile(r"'*(=|[-+@\t\r](?![\d.]*$))")
+TEXT_COLUMNS = ("patient", "class", "field", "subgroup")  # "007" and "NA" are names here
+
+
+def to_csv(frame: pd.DataFrame) -> str:
+    """CSV text, with an apostrophe before any cell that would run as a formula."""
+
+    def escape(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+    text = {c: frame[c].map(escape) for c in frame if not pd.api.types.is_numeric_dtype(frame[c])}
+    return frame.assign(**text).to_csv(index=False, lineterminator="\n")
+
+
+def read_csv(path: Path) -> pd.DataFrame:
+    """A table that `to_csv` wrote."""
+
+    def unescape(cell: str) -> str:
+        return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+    converters = dict.fromkeys(TEXT_COLUMNS, unescape)
+    return pd.read_csv(path, converters=converters, float_precision="round_trip")

@@ -1,0 +1,57 @@
+"""`monosem book`: run what is out of date, then build the pages."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from monosem.run.execute import execute
+from monosem.run.manifest import Manifest
+from monosem.run.project import Project
+from monosem.run.site import book_sources, build_site
+from monosem.run.staleness import read_notebook, why_stale
+from monosem.run.start import Choices, start_run
+
+
+def build_book(choices: Choices, only: str | None = None) -> Path:
+    """The path of the finished book's front page."""
+    project, folder = Project.find(), choices.folder
+    paths, wanted = project.notebooks(), project.notebook(only) if only else None
+    notebooks = {name: read_notebook(path) for name, path in paths.items()}
+    with start_run(choices) as manifest:
+        for gone in manifest.notebooks.keys() - notebooks.keys():
+            _remove(manifest.notebooks.pop(gone).writes, manifest, folder)
+        for place, (name, notebook) in enumerate(notebooks.items(), 1):
+            if wanted not in (None, name):
+                continue
+            reason = "asked for" if wanted else why_stale(name, notebook, manifest, folder)
+            _say(f"[{place}/{len(notebooks)}] {name}: {reason or 'up to date'}")
+            if reason:
+                earlier = manifest.notebooks.get(name)
+                receipt = manifest.notebooks[name] = execute(
+                    paths[name], notebook, manifest, folder
+                )
+                _remove(earlier.writes if earlier else (), manifest, folder)
+                _say(f"  done in {receipt.seconds:.0f} s")
+            _note_data(name, manifest)
+            manifest.save(folder)
+        build_site(book_sources(project, notebooks, manifest, folder), manifest, folder)
+    return folder / "html/index.html"
+
+
+def _note_data(name: str, manifest: Manifest) -> None:
+    """A notebook's results are of today's data only if all that it read is."""
+    receipt = manifest.notebooks[name]
+    sources = (r for r in manifest.notebooks.values() if r.writes.keys() & receipt.reads.keys())
+    receipt.data = manifest.data if all(r.data == manifest.data for r in sources) else None
+
+
+def _remove(files: Iterable[str], manifest: Manifest, folder: Path) -> None:
+    """Delete the files that no notebook makes any more, so that nothing gathers them."""
+    current = {file for receipt in manifest.notebooks.values() for file in receipt.writes}
+    for file in set(files) - current:
+        if (folder / file).resolve().is_relative_to(folder):
+            (folder / file).unlink(missing_ok=True)
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)

@@ -1,0 +1,104 @@
+"""The command line. Commands import what they need, so that --help is quick."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from monosem.errors import BuildError, UserError
+
+app = typer.Typer(
+    help="Explain a clinical text classifier, test the explanations, and write it up as a book.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they would print local variables, and so patients
+)
+
+Cohort = Annotated[str, typer.Option(help="simulated, nhanes, adni, or a study file.")]
+Data = Annotated[Path | None, typer.Option(help="The folder of the NHANES or ADNI files.")]
+Scale = Annotated[str, typer.Option(help="smoke, laptop or paper.")]
+Changes = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. May be repeated."),
+]
+Out = Annotated[Path | None, typer.Option(help="The run folder, if not runs/COHORT-SCALE.")]
+
+
+@app.command()
+def book(
+    cohort: Cohort = "simulated",
+    data: Data = None,
+    scale: Scale = "laptop",
+    only: Annotated[str | None, typer.Option(help="Run this notebook and no other.")] = None,
+    changes: Changes = None,
+    out: Out = None,
+) -> None:
+    """Run the notebooks that are out of date, build the book, and print its path."""
+    from monosem.run.build import build_book
+    from monosem.run.start import Choices
+
+    print(build_book(Choices(cohort, data, scale, changes or (), out), only))
+
+
+@app.command(context_settings={"allow_extra_args": True})
+def lab(
+    context: typer.Context,
+    cohort: Cohort = "simulated",
+    data: Data = None,
+    scale: Scale = "laptop",
+    changes: Changes = None,
+    out: Out = None,
+) -> None:
+    """Open the notebooks in JupyterLab, pointed at a run. Options after -- are JupyterLab's."""
+    from monosem.run.lab import open_lab
+    from monosem.run.start import Choices
+
+    open_lab(Choices(cohort, data, scale, changes or (), out), context.args)
+
+
+@app.command()
+def prepare(
+    cohort: Cohort = "simulated",
+    data: Data = None,
+    scale: Scale = "laptop",
+    changes: Changes = None,
+) -> None:
+    """Print everybody's record as CSV: id,split,label,text."""
+    import pandas as pd
+
+    from monosem.cohorts.load import load_study
+    from monosem.report.spreadsheet import to_csv
+    from monosem.run.records import people_frame
+    from monosem.run.settings import load_settings
+
+    settings = load_settings(scale, changes or ())
+    study = load_study(cohort, data, settings.records, settings.seed)
+    frames = {split: people_frame(people) for split, people in study.cohorts.items()}
+    people = pd.concat(f.assign(split=f.part if s == "iid" else s) for s, f in frames.items())
+    _print(to_csv(people.reset_index()[["id", "split", "label", "text"]]))
+
+
+@app.command()
+def new(
+    table: Annotated[Path, typer.Argument(help="A CSV, TSV or xlsx file with a row a person.")],
+    label: Annotated[str, typer.Option(help="The column to predict.")],
+    id: Annotated[str | None, typer.Option(help="The column that names each person.")] = None,
+) -> None:
+    """Print a study file for a table of your own."""
+    from monosem.cohorts.draft import draft_study
+
+    _print(draft_study(table, label, id))
+
+
+def _print(text: str) -> None:
+    sys.stdout.buffer.write(text.encode())  # UTF-8, whatever the locale
+
+
+def main() -> None:
+    """A user's mistake exits with 2 and a failed build with 1, and neither with a traceback."""
+    try:
+        app()
+    except (UserError, OSError, BuildError) as error:
+        print(f"monosem: {error}", file=sys.stderr)
+        sys.exit(1 if isinstance(error, BuildError) else 2)

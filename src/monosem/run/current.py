@@ -1,0 +1,151 @@
+"""The run folder as a notebook sees it. Whatever passes through here is traced."""
+
+import os
+import resource
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, cast
+
+import pandas as pd
+
+from monosem.cohorts.study import Study
+from monosem.errors import UserError
+from monosem.report.spreadsheet import read_csv, to_csv
+from monosem.run.files import atomic, file_hash
+from monosem.run.manifest import FILE, Manifest, Trace
+from monosem.run.project import Project
+from monosem.run.records import DESCRIPTION, describe, people_frame, read_study
+from monosem.run.settings import Settings
+
+VARIABLE = "MONOSEM_RUN"
+TRACE = Trace()  # of this kernel, and so of one notebook
+
+
+class Saveable(Protocol):
+    """A model or a result that writes itself to one file."""
+
+    def save(self, path: Path) -> None: ...
+
+
+class Trial(NamedTuple):
+    """One task with one seed: a classifier, and everything that is fitted to it."""
+
+    seed: int
+    task: str
+
+    def file(self, kind: str, group: str = "model") -> str:
+        """The name of one of this trial's files in the run folder."""
+        return f"{kind}/{self.task}-{self.seed}-{group}.safetensors"
+
+
+class _TracedSettings:
+    def __init__(self, manifest: Manifest) -> None:
+        self._manifest, self._settings = manifest, Settings.model_validate(manifest.settings)
+
+    def __getattr__(self, section: str) -> Any:
+        value = getattr(self._settings, section)
+        for read in [section] if section in Settings.model_fields else Settings.model_fields:
+            TRACE.settings[read] = self._manifest.setting(read)
+        return value
+
+
+class Run:
+    """The run that `make book` or `make lab` chose, or else the default one."""
+
+    def __init__(self) -> None:
+        chosen = os.environ.get(VARIABLE)
+        self.folder = Path(chosen) if chosen else Project.find().root / "runs/simulated-laptop"
+        if not (self.folder / FILE).is_file():
+            raise UserError("There is no run yet. Start JupyterLab with `make lab`.")
+        self._manifest = Manifest.load(self.folder)
+        self.settings = cast(Settings, _TracedSettings(self._manifest))
+
+    @property
+    def seed(self) -> int:
+        """The seed of the people and the splits, and of the models that figures show."""
+        return self.settings.seed
+
+    def trials(self, study: Study) -> list[Trial]:
+        """Every task with every seed."""
+        seeds = range(self.seed, self.seed + self.settings.repeats)
+        return [Trial(seed, task) for seed in seeds for task in study.tasks]
+
+    def source(self) -> tuple[str, Path | None]:
+        """The cohort that was asked for, and the folder of its files."""
+        TRACE.settings["cohort"] = self._manifest.setting("cohort")
+        folder = self._manifest.data_folder
+        return self._manifest.cohort, Path(folder) if folder else None
+
+    def read(self, name: str) -> Path:
+        """The path of a file that an earlier notebook wrote."""
+        path = self.folder / name
+        if not path.is_file():
+            raise UserError(
+                f"This run has no {name} yet. Run the earlier notebooks first: "
+                "`make book` with the same choices, and without ONLY=, does."
+            )
+        if name not in TRACE.writes and name not in TRACE.reads:
+            TRACE.reads[name] = file_hash(path)
+        return path
+
+    def write(self, name: str, writer: Callable[[Path], object]) -> None:
+        """Have `writer` fill a file, which appears only when it is whole."""
+        with atomic(self.folder / name) as draft:
+            writer(draft)
+        TRACE.writes[name] = file_hash(self.folder / name)
+
+    def save(self, name: str, result: Saveable | str) -> None:
+        """Save a model, a result or a text."""
+        if isinstance(result, str):
+            self.write(name, lambda path: path.write_bytes(result.encode()))
+        else:
+            self.write(name, result.save)
+
+    def save_table(self, name: str, tidy: pd.DataFrame) -> pd.DataFrame:
+        """Save tables/<name>.csv, and return the table."""
+        self.save(f"tables/{name}.csv", to_csv(tidy))
+        return tidy
+
+    def table(self, name: str) -> pd.DataFrame:
+        """A table that an earlier notebook saved."""
+        return read_csv(self.read(f"tables/{name}.csv"))
+
+    def gather(self, folder: str) -> pd.DataFrame:
+        """All the tables under tables/<folder>/, whichever notebooks saved them."""
+        pattern = f"tables/{folder}/*.csv"
+        names = TRACE.listings[pattern] = listing(self.folder, pattern)
+        return pd.concat([read_csv(self.read(n)) for n in names or [pattern]], ignore_index=True)
+
+    def save_study(self, study: Study) -> None:
+        """Save the records for the later notebooks."""
+        for split, cohort in study.cohorts.items():
+            self.write(f"records/{split}.parquet", people_frame(cohort).to_parquet)
+        self.save(DESCRIPTION, describe(study))
+
+    def study(self) -> Study:
+        """The records that preprocessing saved."""
+        return read_study(self.read)
+
+
+def listing(folder: Path, pattern: str) -> list[str]:
+    """The names of the run's files that match a pattern."""
+    return sorted(path.relative_to(folder).as_posix() for path in folder.glob(pattern))
+
+
+def module_hash(file: str) -> str | None:
+    """The hash of one of monosem's source files."""
+    return file_hash(Path(__file__).parents[1] / file)
+
+
+def save_trace(path: str) -> None:
+    """What this kernel used and made. The build calls this after a notebook's last cell."""
+    package = Path(__file__).parents[1]
+    for name, module in list(sys.modules.items()):
+        # Settings count by the values that were read, not by the source of their classes.
+        if name.startswith("monosem.") and not name.endswith(".settings"):
+            file = Path(str(module.__file__)).relative_to(package).as_posix()
+            TRACE.modules[file] = module_hash(file)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    TRACE.peak_memory_mb = peak // (2**20 if sys.platform == "darwin" else 2**10)
+    Path(path).write_text(TRACE.model_dump_json(), encoding="utf-8")

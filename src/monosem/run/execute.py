@@ -1,0 +1,106 @@
+"""Running one notebook with papermill."""
+
+import copy
+import logging
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import papermill
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+from nbclient.exceptions import DeadKernelError
+from nbformat import NotebookNode
+
+from monosem.errors import BuildError, UserError
+from monosem.run.current import VARIABLE
+from monosem.run.files import file_hash, write_text
+from monosem.run.manifest import Manifest, Receipt, Trace
+from monosem.run.staleness import code_cells, code_hash
+
+
+def kernel_environment(folder: Path) -> dict[str, str]:
+    """The variables under which notebooks run, in the build and in JupyterLab."""
+    defaults = {
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+        "PYTHONWARNINGS": "ignore:IProgress not found",  # bars go to the terminal, not to widgets
+        # glibc would hand every large tensor back to the system, and fault it in again.
+        "MALLOC_MMAP_THRESHOLD_": str(2**27),
+        "MALLOC_TRIM_THRESHOLD_": str(2**29),
+    }
+    return defaults | dict(os.environ) | {VARIABLE: str(folder)}
+
+
+def executed_path(folder: Path, name: str) -> Path:
+    """Where a notebook's executed copy is kept."""
+    return folder / "notebooks" / f"{name}.ipynb"
+
+
+def execute(source: Path, notebook: NotebookNode, manifest: Manifest, folder: Path) -> Receipt:
+    """Run a notebook in this environment's Python, keep the executed copy, and say what it did."""
+    started, environment = time.monotonic(), kernel_environment(folder)
+    environment.setdefault("TQDM_MININTERVAL", "0.5" if sys.stderr.isatty() else "20")
+    logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    with tempfile.TemporaryDirectory() as scratch:
+
+        class OwnKernel(AsyncKernelManager):
+            """This interpreter, whatever kernels are registered, on sockets that only we reach."""
+
+            def __init__(self, **options: Any) -> None:
+                specs = KernelSpecManager(kernel_dirs=[])
+                private = {"transport": "ipc", "ip": f"{scratch}/kernel"}
+                super().__init__(kernel_spec_manager=specs, **private, **options)
+
+            async def start_kernel(self, **options: Any) -> None:
+                await super().start_kernel(**options, env=environment)
+
+        trace, result = Path(scratch, "trace.json"), Path(scratch, "result.ipynb")
+        traced = copy.deepcopy(notebook)
+        last = f"__import__('monosem.run.current').run.current.save_trace({str(trace)!r})"
+        traced.cells.append(nbformat.v4.new_code_cell(last))
+        try:
+            done = papermill.execute_notebook(
+                traced,
+                result,
+                kernel_name="python3",
+                language="python",
+                kernel_manager_class=OwnKernel,
+                cwd=source.parent,
+                progress_bar=False,
+                request_save_on_cell_execute=False,
+                stderr_file=sys.stderr,
+            )
+        except papermill.PapermillExecutionError as error:
+            raise _failure(source, error) from None
+        except DeadKernelError:
+            raise BuildError(
+                f"{source.name}: the kernel died, most often for lack of memory."
+            ) from None
+        if not trace.exists():
+            raise BuildError(f"{source.name} stopped early: one of its cells exits.")
+        used = Trace.model_validate_json(trace.read_bytes())
+    done.cells.pop()
+    for cell in code_cells(done):  # bars and warnings went to the terminal
+        cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+    kept = executed_path(folder, source.stem)
+    write_text(kept, nbformat.writes(done))
+    used.writes[kept.relative_to(folder).as_posix()] = file_hash(kept)
+    return Receipt(
+        **used.model_dump(),
+        code=code_hash(notebook),
+        versions=manifest.versions,
+        seconds=round(time.monotonic() - started, 1),
+    )
+
+
+def _failure(source: Path, error: papermill.PapermillExecutionError) -> Exception:
+    where = f"{source.name}, cell {error.cell_index + 1}"
+    if error.ename == UserError.__name__:
+        return UserError(f"{error.evalue}\n(in {where})")
+    lines = "\n".join(f"    {line}" for line in error.source.splitlines())
+    trace = "\n".join(error.traceback[-3:-1]) if sys.stderr.isatty() else ""
+    return BuildError(f"{where} failed:\n\n{lines}\n{trace}\n{error.ename}: {error.evalue}")

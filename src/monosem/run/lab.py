@@ -1,0 +1,36 @@
+"""JupyterLab on the notebooks, pointed at a run."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from monosem.run.execute import kernel_environment
+from monosem.run.project import Project
+from monosem.run.start import Choices, start_run
+
+
+def strip_outputs(model: dict[str, Any], **_: Any) -> None:
+    """Jupyter's hook before a save: patients' text must not reach a tracked file."""
+    if model["type"] == "notebook":
+        model["content"]["metadata"].pop("widgets", None)
+        for cell in model["content"]["cells"]:
+            if cell["cell_type"] == "code":
+                cell["outputs"], cell["execution_count"] = [], None
+
+
+def open_lab(choices: Choices, arguments: Sequence[str]) -> NoReturn:
+    """Record the choices in the run folder, and become JupyterLab."""
+    project = Project.find()
+    with start_run(choices):
+        environment = kernel_environment(choices.folder)
+    # This environment's kernel comes before any other that is registered under the same name.
+    environment["JUPYTER_PATH"] = str(Path(sys.prefix, "share", "jupyter"))
+    options = [
+        f"--ServerApp.root_dir={project.root / 'notebooks'}",
+        f"--FileContentsManager.pre_save_hook={__name__}.strip_outputs",
+    ]
+    os.execve(
+        sys.executable, [sys.executable, "-m", "jupyterlab", *options, *arguments], environment
+    )

@@ -1,0 +1,84 @@
+"""run.json: what a run was asked for, and what each notebook did."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from monosem.errors import UserError
+from monosem.run.files import value_hash, write_text
+
+FORMAT_VERSION = 1
+FILE = "run.json"
+
+
+class Trace(BaseModel):
+    """What a notebook used and made. Files and modules are held as hashes."""
+
+    settings: dict[str, Any] = {}
+    modules: dict[str, str | None] = {}
+    reads: dict[str, str | None] = {}
+    listings: dict[str, list[str]] = {}  # the files that each pattern matched
+    writes: dict[str, str | None] = {}
+    peak_memory_mb: int = 0
+
+
+class Receipt(Trace):
+    """One finished execution of a notebook."""
+
+    code: str
+    data: str | None = None  # the hash of the cohort that it ran on
+    versions: dict[str, str]
+    seconds: float
+
+
+class Manifest(BaseModel):
+    """The whole of run.json."""
+
+    format_version: int = FORMAT_VERSION
+    cohort: str
+    data_folder: str | None
+    scale: str
+    settings: dict[str, Any]
+    seeds: list[int]
+    versions: dict[str, str]
+    inputs: dict[str, str | None]  # the hash of each of the cohort's files
+    encoder_files: dict[str, str | None]  # of an encoder that is read from a folder
+    notebooks: dict[str, Receipt] = {}
+    book: str | None = None  # the hash of what html/ was built from
+
+    @property
+    def cohort_name(self) -> str:
+        """The cohort without its path."""
+        return Path(self.cohort).stem
+
+    @property
+    def data(self) -> str:
+        """The hash of the cohort's files, wherever they lie."""
+        return value_hash([self.cohort_name, [(Path(p).name, h) for p, h in self.inputs.items()]])
+
+    def setting(self, section: str) -> Any:
+        """What a notebook that reads this section depends on."""
+        if section == "cohort":
+            return self.data
+        value = self.settings.get(section)
+        return [value, self.encoder_files] if section == "classifier" else value
+
+    def save(self, folder: Path) -> None:
+        """Write run.json."""
+        write_text(folder / FILE, self.model_dump_json(indent=1))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Manifest":
+        """A run's manifest."""
+        try:
+            stored = json.loads((folder / FILE).read_bytes())
+            if stored["format_version"] > FORMAT_VERSION:
+                raise UserError(f"{folder} was made by a newer monosem. Upgrade, or use OUT=.")
+            return cls.model_validate(stored)
+        except (ValueError, KeyError, TypeError, ValidationError):
+            raise UserError(
+                f"{folder / FILE} is not a monosem run's. Choose another folder with OUT=, or, "
+                "if the file is damaged, delete the run."
+            ) from None

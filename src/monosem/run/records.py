@@ -1,0 +1,50 @@
+"""A study on disk: its description as JSON, and its people as Parquet."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+
+import pandas as pd
+from pydantic import TypeAdapter
+
+from monosem.cohorts.study import Cohort, Step, Study, Task
+from monosem.cohorts.text import Field
+
+DESCRIPTION = "records/study.json"
+
+
+def people_frame(cohort: Cohort) -> pd.DataFrame:
+    """A row a person. Fields are numbered, so that their names cannot clash with other columns."""
+    values = cohort.values.set_axis([f"field_{i}" for i in range(len(cohort.fields))], axis=1)
+    texts = [record.text for record in cohort.records()]
+    return values.assign(part=cohort.parts, label=cohort.labels, text=texts).rename_axis("id")
+
+
+def describe(study: Study) -> str:
+    """Everything but the people."""
+    cohorts = {
+        split: {"name": c.name, "classes": c.classes, "fields": [asdict(f) for f in c.fields]}
+        for split, c in study.cohorts.items()
+    }
+    tasks = {name: asdict(task) for name, task in study.tasks.items()}
+    flow = [asdict(step) for step in study.flow]
+    return json.dumps(vars(study) | {"cohorts": cohorts, "tasks": tasks, "flow": flow}, indent=1)
+
+
+def read_study(find: Callable[[str], Path]) -> Study:
+    """A study, from the files that `find` locates."""
+    stored, cohorts = json.loads(find(DESCRIPTION).read_bytes()), {}
+    for split, about in stored["cohorts"].items():
+        people = pd.read_parquet(find(f"records/{split}.parquet"))
+        fields = tuple(Field(**field) for field in about["fields"])
+        values = people.iloc[:, : len(fields)].set_axis([field.name for field in fields], axis=1)
+        classes = tuple(about["classes"])
+        cohorts[split] = Cohort(about["name"], fields, classes, values, people.label, people.part)
+    typed = {
+        "cohorts": cohorts,
+        "tasks": TypeAdapter(dict[str, Task]).validate_python(stored["tasks"]),
+        "flow": TypeAdapter(tuple[Step, ...]).validate_python(stored["flow"]),
+        "left_out": tuple(stored["left_out"]),
+    }
+    return Study(**(stored | typed))

@@ -1,0 +1,85 @@
+"""Opening a run folder for a set of choices."""
+
+import platform
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from monosem.cohorts.load import source_files
+from monosem.errors import UserError
+from monosem.run.files import file_hash, write_text
+from monosem.run.manifest import FILE, Manifest
+from monosem.run.settings import load_settings
+
+LIBRARIES = [
+    *("monosem", "torch", "transformers", "tokenizers", "captum"),
+    *("numpy", "pandas", "scipy", "scikit-learn", "matplotlib", "seaborn"),
+]
+LOCK = ".lock"
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user asked for."""
+
+    cohort: str = "simulated"
+    data: Path | None = None
+    scale: str = "laptop"
+    changes: Sequence[str] = ()
+    out: Path | None = None
+
+    @property
+    def folder(self) -> Path:
+        """The run folder."""
+        return (self.out or Path("runs", f"{Path(self.cohort).stem}-{self.scale}")).resolve()
+
+
+@contextmanager
+def start_run(choices: Choices) -> Iterator[Manifest]:
+    """Check the choices, lock the run folder and record them there, keeping finished work."""
+    settings = load_settings(choices.scale, choices.changes)
+    sources, encoder = source_files(choices.cohort, choices.data), Path(settings.classifier.encoder)
+    manifest = Manifest(
+        cohort=str(Path(choices.cohort).resolve())
+        if Path(choices.cohort).suffix
+        else choices.cohort,
+        data_folder=str(choices.data.resolve()) if choices.data else None,
+        scale=choices.scale,
+        settings=settings.model_dump(mode="json"),
+        seeds=list(range(settings.seed, settings.seed + settings.repeats)),
+        versions={"python": platform.python_version()} | {n: version(n) for n in LIBRARIES},
+        inputs={str(path.resolve()): file_hash(path) for path in sources},
+        encoder_files={path.name: file_hash(path) for path in sorted(encoder.glob("*"))},
+    )
+    if manifest.encoder_files:  # notebooks run in another working folder
+        manifest.settings["classifier"]["encoder"] = str(encoder.resolve())
+    folder = choices.folder
+    _refuse_foreign(folder)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    lock = FileLock(folder / LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise UserError(f"Another build is using {folder}. Wait for it, or use OUT=.") from None
+    try:
+        if (folder / FILE).exists():
+            earlier = Manifest.load(folder)
+            manifest.notebooks, manifest.book = earlier.notebooks, earlier.book
+        manifest.save(folder)
+        write_text(folder / ".gitignore", "*\n")  # records stay out of git, wherever the run is
+        yield manifest
+    finally:
+        lock.release()
+
+
+def _refuse_foreign(folder: Path) -> None:
+    if (folder / FILE).exists():
+        Manifest.load(folder)
+    elif folder.is_file() or any(path.name != LOCK for path in folder.glob("*")):
+        raise UserError(
+            f"{folder} holds other files and is not a run. Choose a new or empty folder."
+        )
