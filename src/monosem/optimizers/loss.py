@@ -4,6 +4,10 @@ from torch import Tensor
 
 from monosem.attribution.explanations import Explanations, Scores
 from monosem.metrics.scores import paper_metrics
+from monosem.optimizers.constraint import feature_umap, linear_penalty
+from monosem.optimizers.settings import ConstraintSettings
+
+LEAST_VARIANCE = 1e-4  # with a single field, everybody's scaled scores can be the same
 
 
 def personal_variance(target: Scores, explained: Explanations) -> float:
@@ -14,7 +18,8 @@ def personal_variance(target: Scores, explained: Explanations) -> float:
     content = explained.field >= 0
     scores, place = target[:, 0][content], (2 * explained.field + explained.is_value)[content]
     members = (scores[place == p] for p in place.unique())
-    return float(sum((part - part.mean()).square().sum() for part in members)) / len(scores)
+    error = float(sum((part - part.mean()).square().sum() for part in members)) / len(scores)
+    return max(error, LEAST_VARIANCE)
 
 
 def loss_terms(
@@ -32,6 +37,12 @@ def loss_terms(
         "density": 1 - metrics["gini"].mean(),
         "similarity": (output - target)[:, 0][content].square().mean() / variance,
     }
+
+
+def umap_term(output: Scores, explained: Explanations, settings: ConstraintSettings) -> Tensor:
+    """A.4's penalty on a group of patients. Features are fields: token positions do not align."""
+    u = feature_umap(explained.by_field(output)[:, 0], settings)
+    return linear_penalty(u, settings.variance_floor)
 
 
 def _mean_log(values: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from monosem.settings import Section
 
@@ -14,6 +14,30 @@ class Lambdas(Section):
     ros: NonNegativeFloat = 0.3
     density: NonNegativeFloat = 0.1
     similarity: NonNegativeFloat = 0.5
+    umap: NonNegativeFloat = 0.5  # λ5, for TEO-UMAP alone
+
+
+class ConstraintSettings(Section):
+    """TEO-UMAP's embedding of each field."""
+
+    batches: PositiveInt = 4  # a group of this many batches' patients is embedded together
+    neighbours: PositiveInt = 8  # of a patient, in the graph
+    steps: PositiveInt = 8  # of the layout's descent; the gradient passes through them all
+    variance_floor: PositiveFloat = 0.05  # ε; points spread evenly on the diagonal have 1/6
+
+
+class DiffusionSettings(Section):
+    """DEO's noise and its U-Net."""
+
+    timesteps: PositiveInt = 1000  # T of the forward process
+    sampling_steps: PositiveInt = 4  # of DDIM
+    levels: int = Field(2, ge=1, le=8)  # times that the U-Net halves the length
+
+    @model_validator(mode="after")
+    def _sampling_skips_timesteps(self) -> Self:
+        if self.sampling_steps > self.timesteps:
+            raise ValueError("sampling_steps must be at most timesteps")
+        return self
 
 
 class OptimizerSettings(Section):
@@ -25,7 +49,10 @@ class OptimizerSettings(Section):
     steps: PositiveInt = 200
     batch_size: PositiveInt = 6
     learning_rate: PositiveFloat = 5e-3
+    checks: PositiveInt = 10  # points on the training curves
     lambdas: Lambdas = Lambdas()
+    umap: ConstraintSettings = ConstraintSettings()
+    diffusion: DiffusionSettings = DiffusionSettings()
 
     @model_validator(mode="after")
     def _heads_share_the_width(self) -> Self:

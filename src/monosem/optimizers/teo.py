@@ -4,6 +4,7 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor, nn
 
+from monosem.attribution.explanations import Scores
 from monosem.optimizers.settings import OptimizerSettings
 
 
@@ -35,14 +36,17 @@ class TEO(nn.Module):
             self.project_out.weight.mul_(0.1)
 
     def forward(
-        self, channels: Float[Tensor, "n tokens channels"], content: Bool[Tensor, "n tokens"]
-    ) -> Float[Tensor, "n tokens"]:
+        self,
+        channels: Float[Tensor, "patients points tokens channels"],
+        content: Bool[Tensor, "patients tokens"],
+    ) -> Scores:
         """The decoder's input is zero, in training as in use, which leaves it the positions."""
-        positions, padding = self.positions[: channels.shape[1]], ~content
-        memory = self.project_in(channels) + positions
+        patients, points, tokens, _ = channels.shape
+        positions, padding = self.positions[:tokens], ~content.repeat_interleave(points, 0)
+        memory = self.project_in(channels.flatten(0, 1)) + positions
         for layer in self.encoder:
             memory = layer(memory, src_key_padding_mask=padding)
         y = positions.expand_as(memory)
         for layer in self.decoder:
             y = layer(y, memory, tgt_key_padding_mask=padding, memory_key_padding_mask=padding)
-        return self.project_out(y)[..., 0] * content
+        return self.project_out(y).view(patients, points, tokens) * content[:, None]

@@ -9,12 +9,11 @@ from torch import Tensor, nn
 from monosem.attribution.explanations import Explanations, Scores
 from monosem.devices import best_device
 from monosem.optimizers.average import channels
-from monosem.optimizers.loss import loss_terms, personal_variance
+from monosem.optimizers.loss import loss_terms, personal_variance, umap_term
 from monosem.optimizers.settings import OptimizerSettings
 from monosem.progress import progress
 from monosem.training import is_check, shuffled_batches, trapezoid
 
-CHECKS = 12
 LOGS = {"ris": "log_ris", "ros": "log_ros"}  # what the curves call these terms
 
 
@@ -26,16 +25,15 @@ class Merger:
     weights: pd.Series
     route: str
 
-    def batch(self, explained: Explanations) -> tuple[Scores, Scores]:
-        """The network's scores and the average's, at every point of a few patients."""
-        inputs = channels(explained, self.weights, self.route)
-        content = (explained.field >= 0).repeat_interleave(inputs.shape[1], 0)
-        target = inputs[..., -1]
-        return self.network(inputs.flatten(0, 1), content).view_as(target), target
+    def batch(self, explained: Explanations, points: int | None = None) -> tuple[Scores, Scores]:
+        """The network's scores and the average's, at the first `points` points or at all."""
+        inputs = channels(explained, self.weights, self.route)[:, :points]
+        return self.network(inputs, explained.field >= 0), inputs[..., -1]
 
     @torch.no_grad()
     def scores(self, explained: Explanations) -> Scores:
-        """The network's scores for any number of patients."""
+        """The network's scores in use, for any number of patients."""
+        self.network.eval()
         parts = (explained.rows(r, best_device()) for r in torch.arange(len(explained)).split(8))
         return torch.cat([self.batch(part)[0].cpu() for part in parts])
 
@@ -49,35 +47,52 @@ def train_optimizer(
     tokens: int,
     settings: OptimizerSettings,
     seed: int,
+    constrained: bool = False,
 ) -> tuple[Merger, pd.DataFrame]:
-    """A trained optimizer for records of up to `tokens` tokens, and each term's curve."""
+    """A trained optimizer for records of up to `tokens` tokens, and each term's curve.
+
+    The UMAP penalty is always on the curves, but in the loss only if `constrained`.
+    """
     torch.manual_seed(seed)
     device, lambdas = best_device(), settings.lambdas.model_dump()
+    lambdas["umap"] *= constrained
     merger = Merger(kind(len(weights) + 1, tokens, settings).to(device), weights, route)
     variance = personal_variance(channels(train, weights, route)[..., -1], train)
     parameters = list(merger.network.parameters())
     optimizer = torch.optim.Adam(parameters, settings.learning_rate, fused=True)
     schedule = trapezoid(optimizer, settings.steps, rise=0.05, fall=0.5)
     batches = shuffled_batches(len(train), settings.batch_size, seed)
+    groups = shuffled_batches(len(train), settings.umap.batches * settings.batch_size, seed)
 
     def total(terms: dict[str, Tensor], ramp: float = 1.0) -> Tensor:
         ramps = {name: 1.0 if name == "similarity" else ramp for name in terms}
         return torch.stack([ramps[n] * lambdas[n] * term for n, term in terms.items()]).sum()
 
+    def checked(explained: Explanations) -> dict[str, float]:
+        output, target = merger.scores(explained), channels(explained, weights, route)[..., -1]
+        terms = loss_terms(output, target, explained, variance)
+        terms["umap"] = umap_term(output, explained, settings.umap)
+        return {LOGS.get(n, n): term.item() for n, term in ({"loss": total(terms)} | terms).items()}
+
     curve = []
     for step in progress(range(1, settings.steps + 1), f"{kind.__name__} on {route}"):
+        merger.network.train()
         batch = train.rows(next(batches), device)
         terms = loss_terms(*merger.batch(batch), batch, variance)
         # A constant is perfectly stable, and a new network is nearly one. So similarity leads.
-        total(terms, ramp=min(1, max(0, 4 * step / settings.steps - 1))).backward()
-        torch.nn.utils.clip_grad_norm_(parameters, 1.0)
-        optimizer.step()
+        ramp = min(1, max(0, 4 * step / settings.steps - 1))
+        if ramp * lambdas["umap"]:
+            group = train.rows(next(groups), device)
+            terms["umap"] = umap_term(merger.batch(group, points=1)[0], group, settings.umap)
+        total(terms, ramp).backward()
+        # ROS has no gradient at a neighbour whose logits are exactly the patient's.
+        if torch.nn.utils.clip_grad_norm_(parameters, 1.0).isfinite():
+            optimizer.step()
         optimizer.zero_grad()
         schedule.step()
-        if is_check(step, settings.steps, CHECKS):
+        if is_check(step, settings.steps, settings.checks):
             for part, explained in {"train": train, "validation": validation}.items():
-                target = channels(explained, weights, route)[..., -1]
-                terms = loss_terms(merger.scores(explained), target, explained, variance)
-                terms["loss"] = total(terms)
-                curve += [(step, part, LOGS.get(n, n), term.item()) for n, term in terms.items()]
-    return merger, pd.DataFrame(curve, columns=["step", "part", "metric", "value"])
+                curve += [
+                    (step, part, len(explained), *term) for term in checked(explained).items()
+                ]
+    return merger, pd.DataFrame(curve, columns=["step", "part", "n", "metric", "value"])

@@ -54,8 +54,13 @@ NAMES = METHODS | {
     "log_ros": "log₁₀ ROS",
     "density": "1 − Gini",
     "similarity": "Relative MSE",
+    "umap": "UMAP penalty",
     "changed_share": "Predictions changed",
     "spliced_accuracy": "Accuracy, spliced",
+    "highlights_with_text": "Highlights with text",
+    "highlights_only": "Highlights only",
+    "random_highlights": "Random highlights",
+    "text_only": "Text only",
 }
 KEYS = ("task", "split", "method", "route", "against", "against_route", "metric", "variant")
 

@@ -9,4 +9,4 @@ patients:
   binary: {iid: 200, ood: 50, optimizer: 64}
   other: {iid: 100, ood: 50, optimizer: 43}
 faithfulness: {subsets_elsewhere: 48}
-optimizer: {width: 128, heads: 4, layers: 2, steps: 200, batch_size: 64, learning_rate: 2.0e-4}
+optimizer: {width: 128, heads: 4, layers: 2, steps: 200, batch_size: 64, learning_rate: 2.0e-4, checks: 20, umap: {neighbours: 15}, diffusion: {sampling_steps: 20, levels: 3}}

@@ -6,4 +6,4 @@ patients:
   binary: {iid: 6, ood: 3, optimizer: 3}
   other: {iid: 3, ood: 2, optimizer: 2}
 faithfulness: {subsets: 8, subsets_elsewhere: 6, donors: 2}
-optimizer: {width: 16, steps: 12, batch_size: 4}
+optimizer: {width: 16, steps: 12, batch_size: 4, checks: 4}
