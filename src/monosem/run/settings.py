@@ -9,12 +9,13 @@ import yaml
 from pydantic import Field, PositiveInt, ValidationError
 
 from monosem.attribution.settings import AttributionSettings, PatientSettings
-from monosem.classifier.settings import ClassifierSettings
+from monosem.classifier.settings import AdaptationSettings, ClassifierSettings, ComparisonSettings
 from monosem.cohorts.settings import RecordSettings
 from monosem.errors import UserError
 from monosem.metrics.settings import FaithfulnessSettings
 from monosem.optimizers.settings import OptimizerSettings
-from monosem.sae.settings import SAESettings
+from monosem.report.judge.settings import JudgeSettings
+from monosem.sae.settings import SAESettings, VariantSettings
 from monosem.settings import Section
 
 SCALES = ("smoke", "laptop", "paper")
@@ -27,11 +28,15 @@ class Settings(Section):
     repeats: PositiveInt = 1  # models are trained with this many consecutive seeds
     records: RecordSettings = RecordSettings()
     classifier: ClassifierSettings = ClassifierSettings()
+    comparison: ComparisonSettings = ComparisonSettings()
+    adaptation: AdaptationSettings = AdaptationSettings()
     sae: SAESettings = SAESettings()
+    variants: VariantSettings = VariantSettings()
     attribution: AttributionSettings = AttributionSettings()
     patients: PatientSettings = PatientSettings()
     faithfulness: FaithfulnessSettings = FaithfulnessSettings()
     optimizer: OptimizerSettings = OptimizerSettings()
+    judge: JudgeSettings = JudgeSettings()
 
 
 def load_settings(scale: str, changes: Iterable[str] = ()) -> Settings:

@@ -1,0 +1,1 @@
+"""A blinded language-model judge of the highlights (B.8)."""

@@ -1,0 +1,124 @@
+"""One question to an OpenAI-compatible endpoint.
+
+Errors never quote the server or the HTTP library: either may repeat the key or a record.
+"""
+
+from typing import Any, NamedTuple
+
+import requests
+from requests.adapters import HTTPAdapter
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
+
+from monosem.errors import UserError
+from monosem.report.judge.privacy import is_loopback, read_key, without_key
+from monosem.report.judge.settings import KEY_VARIABLE, JudgeSettings
+
+BUSY = (429, *range(500, 600))
+LONGEST_PAUSE = 120  # seconds, whatever Retry-After asks for
+
+
+class Reply(NamedTuple):
+    """What the judge wrote, and whether the limit on tokens stopped it."""
+
+    text: str
+    cut: bool
+
+
+class _Retry(Retry):
+    def parse_retry_after(self, retry_after: str) -> float:
+        try:
+            return super().parse_retry_after(retry_after)
+        except InvalidHeader:  # such as "0.5": back off as usual, and do not give up
+            return 0
+
+
+class Endpoint:
+    """The server that the user named. For restricted data, it exists only on this machine."""
+
+    def __init__(self, settings: JudgeSettings, restricted: bool) -> None:
+        self.settings, self._local = settings, is_loopback(settings.url)
+        if restricted and not self._local:
+            raise UserError(
+                "This cohort is restricted, so its records go only to a judge on this machine. "
+                "Set judge.url to a loopback address, such as http://127.0.0.1:8000/v1, or "
+                "leave it empty. Nothing was sent."
+            )
+        self._key = read_key()
+        self._options = {"max_tokens": settings.answer_tokens, "temperature": 0}
+
+    def ask(self, prompt: str) -> Reply:
+        """The judge's reply to a prompt, in a conversation of its own."""
+        response = self._post(prompt)
+        while response.status_code == 400 and self._give_way(response.text):
+            response = self._post(prompt)
+        if response.status_code != 200:
+            raise self._error(f"answered with status {response.status_code}", _fix(response))
+        try:
+            choice = response.json()["choices"][0]
+            text = (choice["message"].get("content") or "").encode(errors="replace").decode()
+            return Reply(without_key(text, self._key), choice.get("finish_reason") == "length")
+        except (ValueError, LookupError, TypeError, AttributeError):
+            fix = "Check judge.url, which most often ends in /v1."
+            raise self._error("did not send a chat completion", fix) from None
+
+    def _give_way(self, complaint: str) -> bool:
+        """Reasoning models refuse a temperature, and have another name for the limit."""
+        if "max_completion_tokens" in complaint and "max_tokens" in self._options:
+            self._options["max_completion_tokens"] = self._options.pop("max_tokens")
+            return True
+        return "temperature" in complaint and self._options.pop("temperature", None) is not None
+
+    def _post(self, prompt: str) -> requests.Response:
+        settings, messages = self.settings, [{"role": "user", "content": prompt}]
+        body: dict[str, Any] = {"model": settings.model, "messages": messages, **self._options}
+        retry = _Retry(
+            total=settings.retries,
+            connect=1,
+            read=False,  # the server may have done the work, and charged for it
+            other=0,
+            allowed_methods=["POST"],
+            status_forcelist=BUSY,
+            backoff_factor=settings.backoff,
+            retry_after_max=LONGEST_PAUSE,
+            raise_on_status=False,
+        )
+        with requests.Session() as session:
+            session.trust_env = not self._local  # a proxy would take the records off this machine
+            session.mount(settings.url.partition("//")[0] + "//", HTTPAdapter(max_retries=retry))
+            try:
+                return session.post(
+                    f"{settings.url}/chat/completions",
+                    json=body,
+                    auth=self._sign,  # given even without a key, or requests would read .netrc
+                    timeout=(10, settings.timeout),
+                    allow_redirects=False,
+                )
+            except requests.ReadTimeout:
+                raise self._error("did not answer in time", "Raise judge.timeout.") from None
+            except requests.exceptions.SSLError:
+                fix = "Check its certificate, and whether judge.url should start with http://."
+                raise self._error("has no trusted TLS connection", fix) from None
+            except (requests.RequestException, ValueError):
+                fix = "Start the server, or correct judge.url."
+                raise self._error("could not be reached", fix) from None
+
+    def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        if self._key:
+            request.headers["Authorization"] = f"Bearer {self._key}"
+        return request
+
+    def _error(self, fault: str, fix: str) -> UserError:
+        return UserError(f"The judge at {self.settings.url} {fault}. {fix}")
+
+
+def _fix(response: requests.Response) -> str:
+    if response.status_code in (401, 403):
+        return f"Put a key that it accepts in the environment variable {KEY_VARIABLE}."
+    if response.status_code in BUSY:
+        return "Check its log or your quota, or raise judge.retries. Answers so far are kept."
+    if 300 <= response.status_code < 400:
+        return "Redirects are not followed: set judge.url to the final address."
+    if response.status_code in (404, 405):
+        return "Check judge.model, and judge.url, which most often ends in /v1."
+    return "Check judge.model, and that judge.context is no more than the server allows."
