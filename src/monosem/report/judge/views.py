@@ -1,6 +1,7 @@
 """The judge's results, as the page shows them."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -28,7 +29,7 @@ def score_panels(scores: pd.DataFrame, columns: Mapping[str, Key], family: int) 
         for condition, colour in palette(conditions).items():
             part = own[conditions == condition]
             arms = [part.accuracy - part.low, part.high - part.accuracy]
-            look = {"fmt": "o", "color": colour, "label": condition}
+            look: dict[str, Any] = {"fmt": "o", "color": colour, "label": condition}
             ax.errorbar(part.accuracy, places[part.index], xerr=arms, **look)
         ax.axvline(own.chance.iloc[0], color="black", linestyle=":", label="Chance")
         ax.set_yticks(places, methods)
