@@ -59,3 +59,29 @@ class OptimizerSettings(Section):
         if self.width % self.heads:
             raise ValueError("width must be a multiple of heads")
         return self
+
+
+FourLambdas = tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]
+
+
+class SweepSettings(Section):
+    """The candidates of B.3. The optimizer's own settings are always tried as well."""
+
+    learning_rates: tuple[PositiveFloat, ...] = (2e-2, 2e-3, 2e-4, 2e-5)
+    # λ1 to λ4: the two that the paper names, one that favours sparseness, and similarity alone.
+    lambdas: tuple[FourLambdas, ...] = (
+        (0.1, 0.3, 0.1, 0.5),
+        (0.3, 0.2, 0.25, 0.25),
+        (0.1, 0.1, 0.3, 0.5),
+        (0.0, 0.0, 0.0, 1.0),
+    )
+    umap_batches: tuple[PositiveInt, ...] = (2, 4, 10)  # beside no UMAP and the whole cohort
+
+
+class MapSettings(Section):
+    """The maps of a class's patients."""
+
+    neighbours: int = Field(15, ge=2)  # of umap-learn; fewer in a smaller class
+    epochs: int = Field(100, ge=11)  # of umap-learn, for each field of each map
+    threshold: float = Field(0.6, gt=0, lt=1)  # of scaled PC1, from which a field counts
+    components: int = Field(8, ge=2)  # of the PCA in the linearity check

@@ -13,7 +13,7 @@ from monosem.classifier.settings import AdaptationSettings, ClassifierSettings, 
 from monosem.cohorts.settings import RecordSettings
 from monosem.errors import UserError
 from monosem.metrics.settings import FaithfulnessSettings
-from monosem.optimizers.settings import OptimizerSettings
+from monosem.optimizers.settings import MapSettings, OptimizerSettings, SweepSettings
 from monosem.report.judge.settings import JudgeSettings
 from monosem.sae.settings import SAESettings, VariantSettings
 from monosem.settings import Section
@@ -36,6 +36,8 @@ class Settings(Section):
     patients: PatientSettings = PatientSettings()
     faithfulness: FaithfulnessSettings = FaithfulnessSettings()
     optimizer: OptimizerSettings = OptimizerSettings()
+    sweeps: SweepSettings = SweepSettings()
+    maps: MapSettings = MapSettings()
     judge: JudgeSettings = JudgeSettings()
 
 

@@ -7,3 +7,11 @@ patients:
   other: {iid: 3, ood: 2, optimizer: 2}
 faithfulness: {subsets: 8, subsets_elsewhere: 6, donors: 2}
 optimizer: {width: 16, steps: 12, batch_size: 4, checks: 4}
+comparison: {encoders: [tiny-bert]}
+adaptation: {shots: [2], steps: 4}
+variants:
+  base: {expansion: 2, k: 8, tokens: 3000, held_out_tokens: 3000, steps: 40, batch_size: 128, learning_rate: 1.0e-2}
+  sparsities: [4]
+  expansions: [4]
+sweeps: {learning_rates: [2.0e-2], lambdas: [[0.3, 0.2, 0.25, 0.25]], umap_batches: [1, 4, 10]}
+maps: {epochs: 20}
