@@ -19,7 +19,7 @@ def highlighted(record: Record, explained: Explanations, row: int, key: Key) -> 
     """
     size = _sizes(explained, row, key)
     top = np.argsort(-size, kind="stable")[: len(size) // 2]
-    return _covers(record, explained, row)[top[size[top] > 0]].any(0)
+    return np.logical_or.reduce(_covers(record, explained, row)[top[size[top] > 0]])
 
 
 def highlighted_at_random(
@@ -75,7 +75,7 @@ def character_table(
     )
 
 
-def prompt(files: list[str], columns: list[str], control: str = "healthy comparison group") -> str:
+def prompt(files: list[str], columns: list[str], control: str) -> str:
     """What to ask a language model, with the files attached. It names no class and no method."""
     return (
         f"The attached files ({', '.join(files)}) each hold the records of one group of people. "
