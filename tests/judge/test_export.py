@@ -34,7 +34,7 @@ def test_a_later_byte_of_a_character_highlights_it(experiment):
     explained, people = experiment([1], fields=2)
     split = replace(explained, end=torch.tensor([[4, 4, 9, 14, 18, 19]]))
     split = replace(split, is_value=torch.zeros(1, 6).bool())
-    assert marks(split, people, [0, 1, 0, 0, 0, 0]) == ["n"]
+    assert marks(split, people, [0, 1, 0, 0, 0, 0]) == ["…n"]
 
 
 def test_a_file_spells_out_one_class_with_each_patient_after_cls(experiment):
@@ -60,3 +60,8 @@ def test_random_highlights_match_in_amount_and_not_in_place(experiment):
     assert np.abs(random.sum(1) - real.sum()).max() <= 5  # half a field
     assert abs(random[:, real].mean() - random[:, ~real].mean()) < 0.1
     assert torch.equal(scores, torch.linspace(2, 1, 90)[None, None])
+
+
+def test_part_of_a_number_is_shown_as_a_part():
+    marked = np.array([char == "^" for char in "^^^^^^  ^      ^^^"])
+    assert passages("born 1936; age 71;", marked) == ["born 1…", "…6", "71;"]
