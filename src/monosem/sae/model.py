@@ -112,7 +112,7 @@ class JumpReLU(SparseAutoencoder):
 
     def __init__(self, width: int, features: int, k: int) -> None:
         super().__init__(width, features, k)
-        self.log_threshold = nn.Parameter(torch.full((features,), -0.5))
+        self.log_threshold = nn.Parameter(torch.full((features,), 0.0))
 
     def _step(self, pre: Features) -> Features:
         """H(pre − θ). While training, it has the gradient of a sigmoid; otherwise none."""
@@ -120,7 +120,7 @@ class JumpReLU(SparseAutoencoder):
         hard = (margin > 0).to(pre.dtype)
         if not self.log_threshold.requires_grad:
             return hard
-        soft = (8 * margin).sigmoid()
+        soft = (4 * margin).sigmoid()
         return hard + (soft - soft.detach())
 
     def fire(self, pre: Features) -> Features:

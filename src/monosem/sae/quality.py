@@ -54,3 +54,10 @@ def sae_quality(
         "spliced_accuracy": (after.argmax(-1) == truth).float().mean(),
     }
     return {name: float(figure) for name, figure in figures.items()}, rate.cpu()
+
+
+@torch.no_grad()
+def mean_features(sae: SparseAutoencoder, found: Activations) -> Float[Tensor, "records features"]:
+    """Each record's mean feature activations."""
+    records = found.h.split(found.record.bincount().tolist())
+    return torch.stack([sae.encode(h).mean(0) for h in records]).cpu()

@@ -18,3 +18,18 @@ class SAESettings(Section):
     steps: PositiveInt = 1_000
     batch_size: PositiveInt = 512
     learning_rate: PositiveFloat = 2e-3
+
+
+class VariantSettings(Section):
+    """The comparison of the four kinds of SAE, and of their sizes."""
+
+    base: SAESettings = SAESettings(
+        expansion=4,
+        tokens=50_000,
+        held_out_tokens=20_000,
+        steps=400,
+        batch_size=256,
+        learning_rate=4e-3,
+    )
+    sparsities: list[PositiveInt] = [16, 64]  # further values of k, for the frontier
+    expansions: list[PositiveInt] = [2, 8]  # further sizes, for TopK and Standard

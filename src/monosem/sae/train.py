@@ -1,7 +1,5 @@
 """One trainer for every kind of sparse autoencoder."""
 
-import math
-
 import pandas as pd
 import torch
 from jaxtyping import Float
@@ -29,7 +27,7 @@ def train_sae(
     schedule = trapezoid(optimizer, settings.steps, rise=1 / 6, fall=1 / 5)
     batches = shuffled_batches(len(h), settings.batch_size, seed)
     silent_for = torch.zeros(len(sae.decoder), device=h.device)
-    weight, curve = 1.0, []
+    weight, curve = 0.3, []
     for step in progress(range(1, settings.steps + 1), f"{settings.variant} SAE"):
         x, dead = sae.standardise(h[next(batches)]), silent_for > DEAD_AFTER
         with mixed_precision(h.device):
@@ -42,12 +40,14 @@ def train_sae(
         optimizer.zero_grad()
         schedule.step()
         with torch.no_grad():
-            sae.decoder /= sae.decoder.norm(dim=1, keepdim=True)
+            sae.decoder.div_(sae.decoder.norm(dim=1, keepdim=True))
             firings = a.sign().sum(0, dtype=torch.float32)
             silent_for = (silent_for + len(x)) * (firings == 0)
             l0 = firings.sum().item() / len(x)
         # The penalty's weight is steered until k features fire, so that variants are comparable.
-        weight *= math.exp(0.03 * max(-1, min(1, l0 / sae.k - 1)))
+        # The target starts higher, because a strong penalty kills features before they have learnt.
+        target = sae.k * max(1, 4 - 6 * step / settings.steps)
+        weight *= min(max(l0 / target, 0.5), 2) ** 0.04
         if is_check(step, settings.steps, CHECKS):
             curve.append((step, loss.item(), mse.item(), l0, dead.float().mean().item()))
     columns = ["step", "loss", "mse", "l0", "dead_share"]
