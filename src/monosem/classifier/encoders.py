@@ -12,6 +12,11 @@ from monosem.errors import UserError
 REVISIONS = {
     "sentence-transformers/paraphrase-MiniLM-L3-v2": "4ca70771034acceecb2e72475f72050fcdde4ddc",
     "answerdotai/ModernBERT-base": "8949b909ec900327062f0ebf497f51aef5e6f0c8",
+    "google/bert_uncased_L-2_H-128_A-2": "30b0a37ccaaa32f332884b96992754e246e48c5f",
+    "google-bert/bert-base-uncased": "86b5e0934494bd15c9632b12f734a8a67f723594",
+    "FacebookAI/roberta-base": "e2da8e2f811d1448a5b465c236feacd80ffbac7b",
+    "distilbert/distilbert-base-uncased": "12040accade4e8a0f71eabdb258fecc2e7e948be",
+    "albert/albert-base-v2": "8e2f239c5f8a2c0f253781ca60135db913e5c80c",
 }
 
 _SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -48,8 +53,8 @@ def load_encoder(name: str, texts: Iterable[str]) -> tuple[PreTrainedModel, Toke
         where = "that folder" if Path(name).is_dir() else "the Hugging Face hub or its cache"
         raise UserError(
             f"Could not load the encoder {name!r} from {where}: {str(error).splitlines()[0]}\n"
-            "Check the name and the connection, name a folder that holds the model with "
-            "SET=classifier.encoder=FOLDER, or use SCALE=smoke, which downloads nothing."
+            "Check the name and the connection, put the model's folder in its place "
+            "(classifier.encoder, comparison.encoders), or use SCALE=smoke, which needs no hub."
         ) from error
 
 

@@ -1,5 +1,7 @@
 """Settings of the encoder and its fine-tuning."""
 
+from typing import Literal
+
 from pydantic import PositiveFloat, PositiveInt
 
 from monosem.settings import Section
@@ -15,3 +17,19 @@ class ClassifierSettings(Section):
     batch_size: PositiveInt = 16
     learning_rate: PositiveFloat = 1e-4
     checks: PositiveInt = 6  # how often validation loss is measured; the best check is kept
+
+
+class ComparisonSettings(Section):
+    """The encoders that the book's own is compared with."""
+
+    encoders: list[str] = ["google/bert_uncased_L-2_H-128_A-2"]
+    wording: Literal["short", "compact", "full"] = "short"  # one that fits every encoder
+
+
+class AdaptationSettings(Section):
+    """Training on the reference part of the out-of-distribution cohort."""
+
+    shots: list[PositiveInt] = [10]  # people a class
+    steps: PositiveInt = 24  # or one pass over the people, if that is longer
+    lora_rank: PositiveInt = 8
+    lora_learning_rate: PositiveFloat = 1e-3

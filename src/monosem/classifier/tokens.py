@@ -70,3 +70,10 @@ def tokenize(tokenizer: Tokenizer, records: Sequence[Record], pad_id: int) -> To
         field[at] = np.where(content, owner, -1)
         is_value[at] = content & (end > value_start[owner]) & (start < value_end[owner])
     return Tokens(*map(torch.from_numpy, (ids, mask, field, is_value, ends)))
+
+
+def field_lengths(tokens: Tokens, records: Sequence[Record]) -> dict[str, np.ndarray]:
+    """Each field's mean length over the records, in characters and in tokens."""
+    characters = np.mean([[span.end - span.start for span in r.spans] for r in records], axis=0)
+    counts = tokens.field[tokens.content].bincount(minlength=len(characters))
+    return {"characters": characters, "tokens": counts.numpy() / len(records)}

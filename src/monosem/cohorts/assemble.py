@@ -24,6 +24,7 @@ class People:
     values: pd.DataFrame
     labels: pd.Series
     keys: pd.Series | None = None  # what decides the split where ids are only row numbers
+    ages: pd.Series | None = None
 
 
 def assemble(
@@ -57,4 +58,4 @@ def assemble(
     fix = f"Records are never cut: shorten or leave out fields, starting with {widest!r}."
     check_limit("characters", int(pd.Series(lengths).max()) - 1, "The longest record", fix)
     flow.kept("Split by person and written as text", len(labels), values.columns)
-    return Cohort(flow.cohort, fields, people.classes, values, labels, parts)
+    return Cohort(flow.cohort, fields, people.classes, values, labels, parts, people.ages)

@@ -22,6 +22,7 @@ class Cohort:
     values: pd.DataFrame  # a column per field, each cell the string that the text shows
     labels: pd.Series  # one of `classes`
     parts: pd.Series  # train, validation or test; out of distribution, reference or test
+    ages: pd.Series | None = None  # in years, where no field holds them; to describe people only
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -49,10 +50,10 @@ class Cohort:
         return self.select(self.parts.index[self.parts.isin(["train", "reference"])])
 
     def sample(self, per_class: int, seed: int) -> "Cohort":
-        """Up to `per_class` people of each class. A larger sample contains a smaller one."""
+        """Up to `per_class` people of each class in turn. A larger sample holds a smaller one."""
         order = sorted(self.labels.index, key=lambda person: derive(seed, "sample", person))
         chosen = self.labels[order].groupby(self.labels[order]).head(per_class)
-        return self.select(chosen.index)
+        return self.select(chosen.map(self.classes.index).sort_values(kind="stable").index)
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,10 @@ NAMES = METHODS | {
     "value_variance": "Variance explained, values",
     "total_variance": "Variance explained, all",
     "l0": "L0",
+    "zero_shot": "Zero-shot",
+    "k_shot": "K-shot",
+    "lora": "LoRA",
+    "full": "Full fine-tuning",
     "dead_share": "Dead share",
     "kl": "KL (nats)",
     "mse": "MSE",
@@ -62,7 +66,17 @@ NAMES = METHODS | {
     "random_highlights": "Random highlights",
     "text_only": "Text only",
 }
-KEYS = ("task", "split", "method", "route", "against", "against_route", "metric", "variant")
+KEYS = (
+    "task",
+    "split",
+    "method",
+    "route",
+    "against",
+    "against_route",
+    "metric",
+    "variant",
+    "regime",
+)
 
 
 def name(*keys: str) -> str:
@@ -77,7 +91,9 @@ def encoder_name(encoder: str) -> str:
 
 def named(frame: pd.DataFrame) -> pd.DataFrame:
     """A tidy table with its keys spelt out. Columns that hold a cohort's own words stay."""
-    return frame.assign(**{key: frame[key].map(name) for key in KEYS if key in frame})
+    return frame.assign(
+        **{key: frame[key].map(name, na_action="ignore") for key in KEYS if key in frame}
+    )
 
 
 def in_method_order(frame: pd.DataFrame) -> pd.DataFrame:

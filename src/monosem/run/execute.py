@@ -55,7 +55,7 @@ def execute(source: Path, notebook: NotebookNode, manifest: Manifest, folder: Pa
                 private = {"transport": "ipc", "ip": f"{scratch}/kernel"}
                 super().__init__(kernel_spec_manager=specs, **private, **options)
 
-            async def start_kernel(self, **options: Any) -> None:
+            async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
                 await super().start_kernel(**options, env=environment)
 
         trace, result = Path(scratch, "trace.json"), Path(scratch, "result.ipynb")

@@ -64,9 +64,10 @@ def chapter(
     same_code = executed is None or code_hash(executed) == code_hash(source)
     page = copy.deepcopy(source if same_code else executed)
     assert page is not None
-    results, answer = iter(code_cells(executed) if executed else []), ""
+    results, answer = (cell.outputs for cell in (code_cells(executed) if executed else [])), ""
     for cell in code_cells(page):
-        outputs, cell.outputs = next(results, {}).get("outputs", []), []
+        outputs: list[NotebookNode] = next(results, [])
+        cell.outputs = []
         cell.execution_count = None
         for output in outputs:
             role = output.get("metadata", {}).get("text/html", {}).get("monosem")

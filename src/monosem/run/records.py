@@ -18,7 +18,10 @@ def people_frame(cohort: Cohort) -> pd.DataFrame:
     """A row a person. Fields are numbered, so that their names cannot clash with other columns."""
     values = cohort.values.set_axis([f"field_{i}" for i in range(len(cohort.fields))], axis=1)
     texts = [record.text for record in cohort.records()]
-    return values.assign(part=cohort.parts, label=cohort.labels, text=texts).rename_axis("id")
+    ages = {} if cohort.ages is None else {"age": cohort.ages}
+    return values.assign(part=cohort.parts, label=cohort.labels, text=texts, **ages).rename_axis(
+        "id"
+    )
 
 
 def describe(study: Study) -> str:
@@ -39,8 +42,8 @@ def read_study(find: Callable[[str], Path]) -> Study:
         people = pd.read_parquet(find(f"records/{split}.parquet"))
         fields = tuple(Field(**field) for field in about["fields"])
         values = people.iloc[:, : len(fields)].set_axis([field.name for field in fields], axis=1)
-        classes = tuple(about["classes"])
-        cohorts[split] = Cohort(about["name"], fields, classes, values, people.label, people.part)
+        described = about["name"], fields, tuple(about["classes"])
+        cohorts[split] = Cohort(*described, values, people.label, people.part, people.get("age"))
     typed = {
         "cohorts": cohorts,
         "tasks": TypeAdapter(dict[str, Task]).validate_python(stored["tasks"]),

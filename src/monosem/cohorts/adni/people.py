@@ -44,6 +44,7 @@ def adni_people(files: dict[str, Path], settings: RecordSettings, flow: Flow) ->
     visits.pop("ADAS", None)  # it decides who is in, as in the paper, but supplies no field
     parts = [_merged(*pair, labels.index, dictionary, flow) for pair in visits.values()]
     values = decoded(demographics.loc[labels.index], dictionary, flow).join(parts)
+    ages = visits["DXSUM"][0]["date"].dt.year[labels.index] - values["PTDOBYY"]
     fields = complete(values, FIELDS, flow)
     if settings.wording == "short":
         unused = [field.name for field in fields if field.name not in SHORT]
@@ -52,7 +53,7 @@ def adni_people(files: dict[str, Path], settings: RecordSettings, flow: Flow) ->
     elif settings.wording == "full":
         fields = dictionary.worded(fields, flow)
     classes = diagnosis.CLASSES[settings.adni_classes]
-    return People(fields, classes, written(values, fields, flow), labels)
+    return People(fields, classes, written(values, fields, flow), labels, ages=ages)
 
 
 def _merged(
