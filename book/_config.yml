@@ -8,8 +8,19 @@ parse:
 html:
   use_multitoc_numbering: false
 sphinx:
-  extra_extensions: [sphinx-mathjax-offline]
   config:
+    # Jupyter Book's own list, less Thebe, which runs code on an outside service.
+    extensions:
+      - jupyter_book
+      - myst_nb
+      - sphinx-mathjax-offline
+      - sphinx_book_theme
+      - sphinx_comments
+      - sphinx_copybutton
+      - sphinx_design
+      - sphinx_external_toc
+      - sphinx_togglebutton
+    html_context: {default_mode: auto}
     html_copy_source: false
     html_show_copyright: false
     html_theme_options:

@@ -8,13 +8,12 @@ from torch.nn.utils.rnn import pad_sequence
 
 from monosem.attribution.explanations import Explanations, Key
 from monosem.attribution.methods import Method
-from monosem.attribution.patient import Patient
+from monosem.attribution.patient import Patient, each_patient
 from monosem.attribution.reference import Reference
 from monosem.attribution.routes import token_scores
 from monosem.attribution.settings import AttributionSettings
 from monosem.classifier.model import Classifier
 from monosem.cohorts.study import Cohort
-from monosem.progress import progress
 from monosem.sae.model import SparseAutoencoder
 from monosem.seeds import derive
 
@@ -39,15 +38,13 @@ def explain(
     settings: AttributionSettings,
     seed: int,
 ) -> Explanations:
-    """Each patient is explained alone, from their own seed, so no result depends on the others."""
-    everybody, ids = classifier.tokenize(people.records()), tuple(people.labels.index)
+    """Every method's scores by every route, for each person and their neighbours."""
     facts, scores = [], []
-    for row in progress(range(len(ids)), "explaining"):
-        tokens, own_seed = everybody[row : row + 1], derive(seed, "patient", ids[row])
-        patient = Patient(classifier, tokens.to(classifier.device), reference, settings, own_seed)
+    for patient in each_patient(Patient, classifier, people, reference, settings, seed):
+        tokens = patient.tokens.to(torch.device("cpu"))
         found, logits = token_scores(patient, sae, methods, routes)
         field, is_value = tokens.field[tokens.content], tokens.is_value[tokens.content]
-        scores.append(found | controls(field, is_value, len(logits), own_seed))
+        scores.append(found | controls(field, is_value, len(logits), patient.seed))
         x = patient.points[:, patient.content].flatten(1).cpu()
         facts.append(
             {
@@ -60,7 +57,7 @@ def explain(
             }
         )
     return Explanations(
-        patients=ids,
+        patients=tuple(people.labels.index),
         scores={key: pad_sequence([s[key].T for s in scores], True).mT for key in scores[0]},
         **{
             name: pad_sequence([fact[name] for fact in facts], True, -1 if name == "field" else 0)

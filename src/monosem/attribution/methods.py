@@ -8,6 +8,7 @@ import torch
 from captum.attr import DeepLiftShap, FeatureAblation, InputXGradient, IntegratedGradients
 
 from monosem.attribution.site import PooledTail, Site, Units
+from monosem.classifier.tokens import tokens_per_pass
 
 Method = Callable[[Site], Units]
 ENTRIES = 2**26  # of a batch of perturbed copies, so that memory stays bounded
@@ -74,4 +75,6 @@ def feature_ablation(site: Site) -> Units:
 
 
 def _copies(site: Site) -> int:
-    return max(1, min(128, ENTRIES // site.value.numel()))
+    if isinstance(site.tail, PooledTail):
+        return max(1, min(128, ENTRIES // site.value.numel()))
+    return max(1, tokens_per_pass(site.value.device) // site.value.shape[1])

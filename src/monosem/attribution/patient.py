@@ -1,5 +1,6 @@
 """A patient's input, neighbours and reference, and the trunk passes that methods share."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 
@@ -12,7 +13,10 @@ from monosem.attribution.settings import AttributionSettings
 from monosem.attribution.site import Line, PooledTail, Site, tail_gradient
 from monosem.classifier.model import Classifier
 from monosem.classifier.tokens import Tokens, tokens_per_pass
+from monosem.cohorts.study import Cohort
+from monosem.progress import progress
 from monosem.sae.model import SparseAutoencoder
+from monosem.seeds import derive
 
 
 def neighbourhood(
@@ -108,3 +112,18 @@ class Patient:
             # The mean gives every token the same gradient, so one of them is enough.
             gradient=lambda states: tail_gradient(on_units, states)[:, :1] @ directions.T,
         )
+
+
+def each_patient(
+    kind: type[Patient],
+    classifier: Classifier,
+    people: Cohort,
+    reference: Reference,
+    settings: AttributionSettings,
+    seed: int,
+) -> Iterator[Patient]:
+    """Each patient alone and with their own seed, so that no result depends on the others."""
+    everybody = classifier.tokenize(people.records())
+    for row, person in enumerate(progress(people.labels.index, "explaining")):
+        tokens = everybody[row : row + 1].to(classifier.device)
+        yield kind(classifier, tokens, reference, settings, derive(seed, "patient", person))

@@ -9,6 +9,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import seaborn as sns
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
@@ -54,7 +55,7 @@ def panels(
 
 def one_legend(fig: Figure) -> None:
     """The panels' legends, merged above the figure."""
-    entries = {}
+    entries: dict[str, Artist] = {}
     for ax in fig.axes:
         handles, labels = ax.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
@@ -62,8 +63,9 @@ def one_legend(fig: Figure) -> None:
             legend.remove()
     if entries:
         columns = min(len(entries), max(1, 80 // (max(map(len, entries)) + 5)))
-        where = "outside upper center"
-        fig.legend(entries.values(), entries, loc=where, ncols=columns, frameon=False)
+        fig.legend(
+            entries.values(), entries, loc="outside upper center", ncols=columns, frameon=False
+        )
 
 
 def log_axis(ax: Axes, which: str) -> None:
@@ -114,7 +116,9 @@ def curves(
 def matrix(values: pd.DataFrame, label: str, limit: float | None = None) -> Figure:
     """A table of signed values in colour, with the numbers written in."""
     limit = limit or float(np.nanmax(values.abs().to_numpy())) or 1.0
-    fig = Figure((3.6 + 0.55 * values.shape[1], 1.5 + 0.24 * len(values)), layout="constrained")
+    rows, columns = (max(len(str(label)) for label in axis) for axis in values.axes)
+    size = 2 + 0.09 * rows + 0.55 * values.shape[1], 0.7 + 0.05 * columns + 0.24 * len(values)
+    fig = Figure(size, layout="constrained")
     scale = {"cmap": DIVERGING, "vmin": -limit, "vmax": limit, "cbar_kws": {"label": label}}
     ax = sns.heatmap(values, annot=True, fmt=".2f", yticklabels=True, ax=fig.subplots(), **scale)
     ax.set(xlabel=None, ylabel=None)

@@ -21,8 +21,8 @@ def heatmap(text: str, ends: Iterable[int], scores: Iterable[float]) -> Html:
     for end, score in pieces.items():
         share = score / largest
         colour, strong = to_hex(DIVERGING((share + 1) / 2)), " data-strong" * bool(share < -0.6)
-        word = escape(text[start:end])
-        spans.append(f'<span style="background:{colour}" title="{score:.3g}"{strong}>{word}</span>')
+        look = f' style="background:{colour}"{strong}' if score else ""
+        spans.append(f'<span title="{score:.3g}"{look}>{escape(text[start:end])}</span>')
         start = end
     return Html(f'<div class="ms-record">{"".join(spans)}</div>')
 

@@ -78,7 +78,7 @@ def paper_table(summary: pd.DataFrame, task: str, split: str, restricted: bool) 
 
 def _cell(row: pd.Series, restricted: bool) -> str:
     gaps = f"; {count(row.undefined, restricted)} undefined" if row.undefined else ""
-    return f"{number(row.mean)}\u00a0±\u00a0{number(row.sd)} ({number(row.median)}{gaps})"
+    return f"{number(row.mean)} ±\u00a0{number(row.sd)} ({number(row.median)}{gaps})"
 
 
 def tests_table(tests: pd.DataFrame, restricted: bool) -> Html:
@@ -140,3 +140,13 @@ def tally(tests: pd.DataFrame) -> str:
         found = [f"{counts[v]} {v}" for v in ("better", "worse", "undecided") if v in counts]
         parts.append(f"{name(metric)}: {', '.join(found) or 'not tested'}")
     return "; ".join(parts)
+
+
+def stability_claim(tests: pd.DataFrame) -> str:
+    """What the RIS and ROS tests of a family say of the claim that its first side is more stable."""
+    verdicts = set(tests[tests.metric.isin(LOGGED)].verdict) - {"undecided"}
+    if len(verdicts) == 2:
+        return "holds for some methods and fails for others"
+    return {"better": "is supported", "worse": "is contradicted"}.get(
+        "".join(verdicts), "is undecided"
+    )

@@ -1,0 +1,114 @@
+"""The methods, run on the tail, against Captum's Layer* classes on the whole model."""
+
+import numpy as np
+import pytest
+import torch
+from captum import attr
+from torch import nn
+from toys import toy_classifier, toy_cohort, toy_sae
+
+from monosem.attribution import methods
+from monosem.attribution.patient import Patient
+from monosem.attribution.reference import fit_reference
+from monosem.attribution.settings import AttributionSettings
+from monosem.classifier.encoders import TINY
+
+pytestmark = pytest.mark.filterwarnings("ignore:Setting forward, backward hooks")
+SETTINGS = AttributionSettings(steps=6, samples=4, baselines=3, neighbours=1)
+TARGET, SEED = 1, 7
+
+
+class Whole(nn.Module):
+    """From x to the log-odds, with `layer` marking the hidden units or the spliced features."""
+
+    def __init__(self, classifier, sae):
+        super().__init__()
+        self.classifier, self.sae, self.layer = classifier, sae, nn.Identity()
+
+    def forward(self, x):
+        h = self.classifier.trunk(x)[:, 1:-1]
+        if self.sae is None:
+            h = self.layer(h)
+        else:
+            a = self.sae.encode(h)
+            error = (h - self.sae.decode(a)).detach()
+            h = self.sae.decode(self.layer(a)) + error
+        return self.classifier.head(h.mean(1)).softmax(-1)[:, TARGET].logit()
+
+
+@pytest.fixture(
+    scope="module",
+    params=[(e, route) for e in TINY for route in ("position", "pullback", "sae")],
+    ids="-".join,
+)
+def case(request):
+    encoder, route = request.param
+    cohort = toy_cohort(classes=("a", "b", "c"))
+    classifier = toy_classifier(cohort, encoder, torch.float64)
+    reference = fit_reference(classifier, cohort.fitting(), SETTINGS, 0)
+    tokens = classifier.tokenize(cohort.part("test").records()[:1])
+    patient = Patient(classifier, tokens, reference, SETTINGS, SEED)
+    x = patient.points[:1]
+    h = patient.trunk(x)[0]
+    line, sae = patient.line(x[0], h), toy_sae(dtype=torch.float64) if route == "sae" else None
+    if sae:
+        site = patient.feature_site(h, line, TARGET, sae, sae.encode(patient.start_states))
+    else:
+        site = patient.unit_site(h, line, TARGET, by_token=route == "position")
+    whole = Whole(classifier, sae)
+    return site, (whole, whole.layer), x.clone().requires_grad_(), patient.starts
+
+
+def same(ours, captums):
+    assert captums.abs().max() > 1e-4
+    torch.testing.assert_close(ours.detach(), captums.detach().to(ours), atol=2e-7, rtol=1e-5)
+
+
+def test_the_splice_leaves_the_prediction_alone(case):
+    site, (whole, _), x, _ = case
+    same(site.tail(site.value), Whole(whole.classifier, None)(x))
+
+
+def test_activation(case):
+    site, model, x, _ = case
+    same(methods.activation(site), attr.LayerActivation(*model).attribute(x))
+
+
+def test_gradient_x_activation(case):
+    site, model, x, _ = case
+    same(methods.gradient_x_activation(site), attr.LayerGradientXActivation(*model).attribute(x))
+
+
+def test_integrated_gradients(case):
+    site, model, x, starts = case
+    expected = attr.LayerIntegratedGradients(*model).attribute(x, starts[:1], n_steps=6)
+    same(methods.integrated_gradients(site), expected)
+
+
+def test_conductance(case):
+    site, model, x, starts = case
+    path = {"n_steps": 6, "method": "riemann_trapezoid"}
+    same(methods.conductance(site), attr.LayerConductance(*model).attribute(x, starts[:1], **path))
+
+
+def test_gradient_shap(case):
+    site, model, x, starts = case
+    np.random.seed(SEED)
+    same(methods.gradient_shap(site), attr.LayerGradientShap(*model).attribute(x, starts[1:], 4))
+
+
+def test_deeplift_shap(case):
+    site, model, x, starts = case
+    same(methods.deeplift_shap(site), attr.LayerDeepLiftShap(*model).attribute(x, starts[1:]))
+
+
+def test_feature_ablation(case):
+    site, model, x, starts = case
+    _, tokens, units = site.value.shape
+    groups = (
+        torch.arange(tokens)[None, :, None] if site.by_token else torch.arange(units)[None, None]
+    )
+    reference = attr.LayerActivation(*model).attribute(starts[:1])
+    expected = attr.LayerFeatureAblation(*model).attribute(x, reference, layer_mask=groups)
+    ours = methods.feature_ablation(site)
+    same(ours.sum(-1), expected[..., 0]) if site.by_token else same(ours, expected)

@@ -1,0 +1,94 @@
+import io
+import subprocess
+
+import nbformat
+import pandas as pd
+import pytest
+from projects import ROOT, monosem
+
+from monosem.errors import UserError
+from monosem.run.lab import strip_outputs
+from monosem.run.project import Project
+from monosem.run.settings import SCALES, flatten, load_settings
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--cohort", "adnii"], "simulated"),
+        (["--cohort", "nhanes", "--data", "nowhere"], "nowhere"),
+        (["--scale", "huge"], "smoke, laptop, paper"),
+        (["--set", "sae.expansoin=4"], "Did you mean sae.expansion"),
+        (["--set", "sae.k=-1"], "sae.k: Input should be greater than 0"),
+        (["--set", "sae.k"], "key=value"),
+        (["--only", "nothing"], "40_attribution"),
+    ],
+)
+def test_a_mistake_gets_a_short_message_and_leaves_nothing_behind(arguments, message, tmp_path):
+    done = monosem("book", "--out", tmp_path / "run", *arguments, status=2)
+    assert message in done.stderr
+    assert len(done.stderr.splitlines()) <= 2
+    assert not (tmp_path / "run").exists()
+
+
+def test_an_unreachable_hub_is_named_with_the_fix_and_finished_work_is_kept(tmp_path):
+    done = monosem("book", "--out", tmp_path / "run", status=2, HF_HUB_CACHE=str(tmp_path / "hub"))
+    assert "Could not load the encoder" in done.stderr
+    assert "SCALE=smoke" in done.stderr
+    assert (tmp_path / "run/records/iid.parquet").exists()
+
+
+@pytest.mark.parametrize("name", ["thesis.tex", "run.json"])
+def test_a_folder_that_is_not_a_run_is_left_alone(tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    monosem("book", "--scale", "smoke", "--out", tmp_path, status=2)
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "{}")]
+
+
+def test_prepare_prints_everybody_with_the_finest_class():
+    people = pd.read_csv(io.StringIO(monosem("prepare", "--cohort", "simulated").stdout))
+    assert list(people) == ["id", "split", "label", "text"]
+    assert people.id.is_unique
+    assert set(people.split) == {"train", "validation", "test", "ood"}
+    assert sorted(people[people.split != "ood"].label.value_counts()) == [441, 1143, 1207]
+
+
+@pytest.mark.parametrize("scale", SCALES)
+def test_a_change_touches_one_setting_and_keeps_the_scales_others(scale):
+    usual = flatten(load_settings(scale).model_dump())
+    changed = flatten(load_settings(scale, ["patients.binary.iid=77"]).model_dump())
+    assert changed == usual | {"patients.binary.iid": 77}
+
+
+def test_the_manual_lists_every_setting():
+    manual = (ROOT / "docs/settings.md").read_text() + (ROOT / "docs/judge.md").read_text()
+    assert [key for key in flatten(load_settings("laptop").model_dump()) if key not in manual] == []
+
+
+def test_a_notebook_is_found_by_number_title_or_file():
+    names = ["20", "fine-tuning", "20_fine_tuning", "notebooks/20_fine_tuning.ipynb"]
+    assert set(map(Project(ROOT).notebook, names)) == {"20_fine_tuning"}
+    with pytest.raises(UserError):
+        Project(ROOT).notebook("fine")
+
+
+def test_saving_in_the_lab_strips_outputs():
+    cell = nbformat.v4.new_code_cell("record", execution_count=1)
+    cell.outputs = [nbformat.v4.new_output("stream", text="age 71; sex female;")]
+    model = {"type": "notebook", "content": nbformat.v4.new_notebook(cells=[cell])}
+    strip_outputs(model=model, path="a.ipynb", contents_manager=None)
+    assert "female" not in nbformat.writes(model["content"])
+
+
+def test_the_notebooks_are_committed_without_outputs():
+    paths = Project(ROOT).notebooks().values()
+    assert [path.name for path in paths if "output_type" in path.read_text()] == []
+
+
+def test_make_hands_each_choice_over_as_it_was_typed(monkeypatch):
+    monkeypatch.setenv("OUT", "not a choice")
+    monkeypatch.delenv("MAKEFLAGS", raising=False)
+    choices = ["COHORT=it's $mine.yml", "SET=sae.k=4 seed=1", "PY=printf '%s\\n'", "ENVIRONMENT="]
+    said = subprocess.check_output(["make", "-s", "book", *choices], cwd=ROOT, text=True)
+    expected = ["--cohort", "it's $mine.yml", "--set", "sae.k=4", "--set", "seed=1"]
+    assert said.splitlines()[3:] == expected
