@@ -35,6 +35,12 @@ def against_chance(answers: pd.DataFrame) -> pd.DataFrame:
     return scores.assign(q=benjamini_hochberg(scores.p)).reset_index()
 
 
+def totals(scores: pd.DataFrame) -> pd.DataFrame:
+    """Each condition's counts over experiments and columns. They share patients: no test fits."""
+    counts = ["right", "rounds", "unparsed"]
+    return scores.groupby("condition", sort=False, as_index=False)[counts].sum()
+
+
 def against_random(answers: pd.DataFrame) -> pd.DataFrame:
     """McNemar's exact two-sided test of each column's highlights against random ones."""
     rounds = _marked(answers).set_index([*COLUMN, "round"])

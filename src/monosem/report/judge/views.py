@@ -8,6 +8,7 @@ import pandas as pd
 from monosem.attribution.explanations import Key
 from monosem.report.figures import figure, one_legend, palette, panels
 from monosem.report.judge.rounds import HIGHLIGHTS, WITH_TEXT, Round
+from monosem.report.judge.scores import totals
 from monosem.report.names import name
 from monosem.report.page import Html, captioned, say, tabs, verbatim
 from monosem.report.tables import number, p_value, table
@@ -94,8 +95,7 @@ def verdict(scores: pd.DataFrame, tests: pd.DataFrame, columns: Mapping[str, Key
     """What the rows that may be shown add up to."""
     if scores.empty:
         return "Its experiments hold too few people for their results to be shown."
-    totals = scores.groupby("condition", sort=False)[["right", "rounds"]].sum()
-    tally = "; ".join(f"{name(c).lower()}, {r} of {n}" for c, (r, n) in totals.iterrows())
+    tally = "; ".join(f"{name(c).lower()}, {r} of {n}" for c, r, n, _ in totals(scores).to_numpy())
     clear = tests[(tests.q < ALPHA) & (tests.wins > tests.losses)]
     winners = [f"{name(*columns[t.column])} ({name(t.task, t.split)})" for t in clear.itertuples()]
     return (
