@@ -8,8 +8,9 @@ from monosem.optimizers.settings import ConstraintSettings
 
 A, B = 1.577, 0.895  # the curve q = 1 / (1 + a·d^2b) that UMAP fits to its default min_dist
 EXTENT = 10  # of the first layout, as in umap-learn
-# These keep the gradient finite at ties, and stop the unrolled descent from turning chaotic.
-LEAST_RANGE, LEAST_BANDWIDTH, SOFTENING, RATE = 1e-3, 1e-3, 1.0, 0.5
+LEAST_RANGE, SOFTENING = 1e-3, 1.0  # these keep the gradient finite at ties
+# Added to σ². With less, the gradient follows chance gaps between patients, and teaches nothing.
+LEAST_BANDWIDTH = 1e-2
 
 
 def min_max(values: Tensor, dim: int) -> Tensor:
@@ -42,12 +43,14 @@ def feature_umap(
     """For each field, a UMAP of the patients' scores in the unit square.
 
     umap-learn starts from the graph's two slowest eigenvectors. On a line those are cosines, which
-    are used directly: an eigensolver has no stable gradient, and picks signs as it likes.
+    are used directly: an eigensolver has no stable gradient, and picks signs as it likes. UMAP's
+    loss ignores rotation, so the slowest is laid along the diagonal, and only bending is penalised.
     """
     x = min_max(phi.T, -1)
     p = affinities(x, settings.neighbours)
-    u = -EXTENT / 2 * torch.stack([torch.cos(torch.pi * x), torch.cos(2 * torch.pi * x)], -1)
-    rate = RATE / p.sum(-1, keepdim=True).sqrt()
+    along, across = (torch.cos(k * torch.pi * x) / k**2 for k in (1, 2))  # k² is the eigenvalue
+    u = -EXTENT / 2 * torch.stack([along - across, along + across], -1)
+    rate = 1 / (1 + p.sum(-1, keepdim=True))  # a point with many links would overshoot
     for _ in range(settings.steps):
         u = u - rate * layout_gradient(u, p)
     return min_max(u, -2)

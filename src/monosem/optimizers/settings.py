@@ -14,7 +14,7 @@ class Lambdas(Section):
     ros: NonNegativeFloat = 0.3
     density: NonNegativeFloat = 0.1
     similarity: NonNegativeFloat = 0.5
-    umap: NonNegativeFloat = 0.5  # λ5, for TEO-UMAP alone
+    umap: NonNegativeFloat = 2.0  # λ5, for TEO-UMAP alone; its term is the smallest
 
 
 class ConstraintSettings(Section):

@@ -78,16 +78,18 @@ def train_optimizer(
     for step in progress(range(1, settings.steps + 1), f"{kind.__name__} on {route}"):
         merger.network.train()
         batch = train.rows(next(batches), device)
-        terms = loss_terms(*merger.batch(batch), batch, variance)
+        output, target = merger.batch(batch)
+        # ROS has no gradient at a neighbour with exactly the patient's logits. The others teach.
+        output.register_hook(torch.nan_to_num)
+        terms = loss_terms(output, target, batch, variance)
         # A constant is perfectly stable, and a new network is nearly one. So similarity leads.
         ramp = min(1, max(0, 4 * step / settings.steps - 1))
         if ramp * lambdas["umap"]:
             group = train.rows(next(groups), device)
             terms["umap"] = umap_term(merger.batch(group, points=1)[0], group, settings.umap)
         total(terms, ramp).backward()
-        # ROS has no gradient at a neighbour whose logits are exactly the patient's.
-        if torch.nn.utils.clip_grad_norm_(parameters, 1.0).isfinite():
-            optimizer.step()
+        torch.nn.utils.clip_grad_norm_(parameters, 1.0)
+        optimizer.step()
         optimizer.zero_grad()
         schedule.step()
         if is_check(step, settings.steps, settings.checks):

@@ -1,0 +1,90 @@
+"""Maps of a class's explanations: a UMAP of each field, and a PCA across fields."""
+
+import numpy as np
+import pandas as pd
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import minmax_scale
+from umap import UMAP
+
+from monosem.attribution.explanations import Explanations, Key
+from monosem.cohorts.study import Cohort
+from monosem.optimizers.constraint import A, B
+from monosem.optimizers.settings import MapSettings
+
+FEWEST = 3  # two points lie on a line whatever they are: the fewest patients, or fields, to map
+AXES = ["u1", "u2"]
+
+
+def correct_scores(explained: Explanations, people: Cohort, key: Key, label: str) -> pd.DataFrame:
+    """Patients against fields, for those of a class whom the classifier got right."""
+    patients = pd.Index(explained.patients, name="patient")
+    fields = pd.Index([field.name for field in people.fields], name="field")
+    phi = explained.by_field(explained.scores[key])[:, 0].double().numpy()
+    predicted = explained.predicted.numpy() == people.classes.index(label)
+    return pd.DataFrame(phi, patients, fields)[predicted & (people.labels[patients] == label).array]
+
+
+def field_umap(scores: np.ndarray, settings: MapSettings, seed: int) -> np.ndarray:
+    """umap-learn's layout of one field's scores in the unit square, each axis rising with them."""
+    # On a line, the spectral start is these cosines. Its eigensolver is not repeatable at ties.
+    ranks = np.argsort(np.argsort(scores, kind="stable")) / (len(scores) - 1)
+    model = UMAP(
+        n_neighbors=min(settings.neighbours, len(scores) - 1),
+        n_epochs=settings.epochs,
+        init=np.cos(np.pi * np.outer(ranks, [1, 2])),
+        a=A,
+        b=B,
+        random_state=seed,
+        n_jobs=1,
+        compatibility_layout=True,  # the algorithm of umap-learn 0.5, whatever the default becomes
+    )
+    # Its check for infinities starts threads, which costs more than the layout.
+    u = model.fit_transform(minmax_scale(scores / np.ptp(scores))[:, None], ensure_all_finite=False)
+    return minmax_scale(u * np.where((scores - scores.mean()) @ u < 0, -1, 1))
+
+
+def umap_map(phi: pd.DataFrame, settings: MapSettings, seed: int) -> pd.DataFrame:
+    """A row for each patient and field. A field with one score for everybody has no layout."""
+    varied = phi.loc[:, phi.max() > phi.min()]
+    rows = [
+        (field, patient, score, *u)
+        for field, scores in varied.items()
+        for (patient, score), u in zip(
+            scores.items(), field_umap(scores.to_numpy(), settings, seed), strict=True
+        )
+    ]
+    return pd.DataFrame(rows, columns=["field", "patient", "score", *AXES])
+
+
+def pca_map(phi: pd.DataFrame, components: int) -> tuple[pd.DataFrame, float]:
+    """Each field's first two components, and PC1's share of the leading components' variance.
+
+    Only positive scores count, each patient's scaled by their largest. PC1 runs from 0 to 1 and
+    rises with the mean score. PC2 is in the same unit, so that a line stays a line.
+    """
+    positive = phi.clip(lower=0)
+    matrix = positive.div(positive.max(axis=1), axis=0).fillna(0).T
+    if (matrix.max() == matrix.min()).all():
+        return pd.DataFrame({"field": phi.columns, "pc1": np.nan, "pc2": np.nan}), np.nan
+    pca = PCA(min(components, *matrix.shape), svd_solver="full")
+    first, second = pca.fit_transform(matrix.to_numpy()).T[:2]
+    first = first if first @ matrix.mean(axis=1) >= 0 else -first
+    points = {"field": phi.columns, "pc1": minmax_scale(first), "pc2": second / np.ptp(first)}
+    return pd.DataFrame(points), pca.explained_variance_[0] / pca.explained_variance_.sum()
+
+
+def subgroup_shares(points: pd.DataFrame, by: list[str], threshold: float) -> pd.DataFrame:
+    """Table 6: the share of a subgroup's fields whose scaled PC1 reaches the threshold."""
+    reached = (points.pc1 >= threshold).astype(float).where(points.pc1.notna())
+    grouped = points.assign(value=reached).groupby([*by, "subgroup"], sort=False).value
+    return grouped.agg(value="mean", fields="size").reset_index()
+
+
+def straightness(layout: pd.DataFrame) -> dict[str, float]:
+    """Means over the fields of (u₁ − u₂)², and of the variance that lies along one line."""
+    fields = [part[AXES].to_numpy() for _, part in layout.groupby("field")]
+    spreads = [np.linalg.eigvalsh(np.cov(u.T)) for u in fields]
+    return {
+        "off_diagonal": ((layout.u1 - layout.u2) ** 2).astype(float).mean(),
+        "layout_linearity": pd.Series([s[-1] / s.sum() for s in spreads], dtype=float).mean(),
+    }

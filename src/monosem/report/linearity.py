@@ -1,0 +1,61 @@
+"""What the cohort maps found, in a table and in words."""
+
+import pandas as pd
+
+from monosem.report.class_views import CLASS
+from monosem.report.names import name
+from monosem.report.page import Html
+from monosem.report.tables import table, wide
+
+MEASURES = {
+    "pc1_share": "PC1 share",
+    "layout_linearity": "Layout linearity",
+    "off_diagonal": "Off-diagonal",
+}
+MERGED = ("average", "teo", "teo_umap", "deo")
+LISTED = 3  # subgroups that a sentence names
+
+
+def linearity_table(checks: pd.DataFrame, whom: str) -> Html:
+    """Methods against the measures of linearity."""
+    spread = wide(checks.assign(measure=checks.metric.map(MEASURES)), ["method"], "measure")
+    caption = f"Over {whom}. More linear is higher, but lower for the off-diagonal."
+    return table(spread[[title for title in MEASURES.values() if title in spread]], caption)
+
+
+def leading_subgroups(shares: pd.DataFrame) -> str:
+    """The subgroups with the highest share in each class, for one method."""
+    found = []
+    for label, part in shares[shares.value > 0].groupby("class", sort=False):
+        top = part.subgroup[part.value == part.value.max()].tolist()
+        others = f" and {len(top) - LISTED} more" if len(top) > LISTED else ""
+        found.append(f"for {label}, {', '.join(top[:LISTED])}{others}")
+    if not found:
+        return ""
+    method = name(shares.method.iloc[0])
+    return f"By {method}, these subgroups have the highest share: {'; '.join(found)}."
+
+
+def linearity_verdict(checks: pd.DataFrame) -> str:
+    """In how many classes TEO-UMAP is the more linear, against each rival with the SAE."""
+    own = checks[(checks.route == "sae") | (checks.method == "random")].dropna(subset="value")
+    sentences = []
+    for metric, sign in {"pc1_share": 1, "off_diagonal": -1}.items():
+        part = own[own.metric == metric]
+        values = sign * part.pivot(index=CLASS, columns="method", values="value")
+        if not {"teo_umap", "teo", "random"} <= set(values):
+            continue
+        values = values.dropna(subset="teo_umap")
+        methods = values.drop(columns=[*MERGED, "random"], errors="ignore").max(axis=1)
+        rivals = {"every method": methods, "TEO": values.teo, "the random control": values.random}
+        wins = {rival: int((values.teo_umap > other).sum()) for rival, other in rivals.items()}
+        counts = ", ".join(f"{rival} in {won}" for rival, won in wins.items())
+        fewest, classes = min(wins.values()), len(values)
+        support = "holds" if fewest == classes else "does not hold throughout"
+        support = "does not hold" if 2 * fewest <= classes else support
+        measure = "PC1 share" if sign > 0 else "nearness to the diagonal"
+        sentences.append(
+            f"On {measure}, of {classes} mapped class{'es' * (classes > 1)}, TEO-UMAP beats "
+            f"{counts}: by this measure, the paper's claim of a more linear space {support}."
+        )
+    return " ".join(sentences) or "No class has enough correctly classified patients to be mapped."

@@ -1,0 +1,31 @@
+"""What a sweep found."""
+
+import pandas as pd
+
+from monosem.report.names import name
+from monosem.report.page import Html
+from monosem.report.tables import large_enough, number, table
+
+
+def standings_table(standings: pd.DataFrame, used: str, restricted: bool) -> Html:
+    """The candidates' terms and ranks, marking the one chosen and the one that the book uses."""
+    shown = large_enough(standings, restricted)
+    notes = [
+        ", ".join(["chosen"] * row.chosen + ["used in the book"] * (row.candidate == used))
+        for row in shown.itertuples()
+    ]
+    ranks = [number(rank) if rank > 0 else "not ranked" for rank in shown["rank"]]
+    frame = shown.drop(columns=["rank", "chosen", "n"]).rename(columns=name)
+    people = "" if shown.empty else f"{shown.n.iloc[0]} "
+    caption = f"After the last step, on {people}validation patients. Lower is better throughout."
+    return table(frame.assign(**{"mean rank": ranks, "note": notes}), caption)
+
+
+def choice(what: str, standings: pd.DataFrame, used: str) -> str:
+    """A sentence on the chosen candidate, and on how it relates to the one that the book uses."""
+    best = standings[standings.chosen].iloc[0]
+    found = f"For {what}, the rule chooses {best.candidate}"
+    if pd.isna(best["rank"]):
+        found = f"For {what}, no candidate beats a constant; the nearest is {best.candidate}"
+    relation = "which the book uses" if best.candidate == used else f"whereas the book uses {used}"
+    return f"{found}, {relation}."
