@@ -23,4 +23,4 @@ variants:
   base: {expansion: 32, tokens: 200000, held_out_tokens: 200000, steps: 6000, batch_size: 4096, learning_rate: 5.0e-5}
   expansions: [16, 64]
 sweeps: {learning_rates: [2.0e-2, 2.0e-3, 2.0e-4, 2.0e-5], umap_batches: [4, 10]}
-maps: {epochs: 500}
+maps: {epochs: 200}
