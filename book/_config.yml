@@ -20,6 +20,7 @@ sphinx:
       - sphinx_design
       - sphinx_external_toc
       - sphinx_togglebutton
+    myst_heading_anchors: 3
     html_context: {default_mode: auto}
     html_copy_source: false
     html_show_copyright: false

@@ -6,4 +6,5 @@ parts:
       - glob: notebooks/*
   - caption: Reference
     chapters:
+      - file: coverage
       - file: departures

@@ -9,7 +9,7 @@ from scipy import stats
 from monosem.cohorts.study import Cohort
 from monosem.cohorts.text import UNKNOWN
 from monosem.report.page import Html, say
-from monosem.report.tables import count, large_enough, number, p_value, table
+from monosem.report.tables import large_enough, number, p_value, table
 from monosem.stats import benjamini_hochberg
 
 _ROLES = {"age": ("age", "number"), "sex": ("sex|gender", "category")}
@@ -66,13 +66,13 @@ def field_table(
     cells = [shown.field, shown.field.map(wording).fillna("")]
     for side in (1, 2):
         pairs = zip(shown[f"mean_{side}"], shown[f"sd_{side}"], strict=True)
-        spelt = ["" if pd.isna(m) else f"{m:,.1f} ± {number(sd)}" for m, sd in pairs]
+        spelt = ["" if pd.isna(m) else f"{number(m)}\u00a0±\u00a0{number(sd)}" for m, sd in pairs]
         cells.append(pd.Series(spelt, shown.index))
     cells += [shown.test, shown.effect, shown.p.map(p_value), shown.q.map(p_value)]
     headers = ["field", "wording", *sides, "test", "effect", "p", "q"]
     caption = (
         "The effect is Cohen's d for a number (second group minus first), and Cramér's V for a "
-        f"category. With more than two categories, p comes from {count(_RESAMPLES, False)} random "
+        f"category. With more than two categories, p comes from {_RESAMPLES:,} random "
         f"tables. q is adjusted over these {len(tests)} tests."
     )
     return table(pd.concat(cells, axis=1).set_axis(headers, axis=1), caption)

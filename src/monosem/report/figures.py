@@ -74,7 +74,7 @@ def log_axis(ax: Axes, which: str) -> None:
     axis = getattr(ax, f"{which}axis")
     low, high = axis.get_view_interval()
     axis.set_major_locator(
-        matplotlib.ticker.LogLocator(subs=(1, 2, 5) if high < 40 * low else (1,))
+        matplotlib.ticker.LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,))
     )
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_formatter(NullFormatter())

@@ -27,4 +27,4 @@ def read_csv(path: Path) -> pd.DataFrame:
         return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
     converters = dict.fromkeys(TEXT_COLUMNS, unescape)
-    return pd.read_csv(path, converters=converters)
+    return pd.read_csv(path, converters=converters, keep_default_na=False, na_values=[""])

@@ -1,0 +1,30 @@
+import copy
+
+import pytest
+import torch
+from toys import toy_classifier, toy_cohort, toy_sae
+
+from monosem.attribution import methods
+from monosem.attribution.explain import explain
+from monosem.attribution.reference import fit_reference
+from monosem.attribution.routes import LAYER_ROUTES
+from monosem.attribution.settings import AttributionSettings
+from monosem.devices import best_device
+from monosem.metrics.scores import paper_metrics
+
+
+@pytest.mark.skipif(best_device().type == "cpu", reason="needs a GPU")
+@pytest.mark.parametrize("encoder", ["tiny-modernbert", "tiny-bert"])
+def test_a_gpu_gives_the_cpus_attributions_and_metrics(encoder):
+    cohort, settings, found = toy_cohort(), AttributionSettings(), []
+    names = ["conductance", "feature_ablation", "gradient_shap", "integrated_gradients"]
+    chosen = {name: getattr(methods, name) for name in names}
+    original, people = toy_classifier(cohort, encoder), cohort.part("test").sample(2, 0)
+    for device in ("cpu", best_device()):
+        classifier, sae = copy.deepcopy(original).to(device), toy_sae().to(device)
+        reference = fit_reference(classifier, cohort.fitting(), settings, 0)
+        found.append(explain(classifier, sae, people, reference, chosen, LAYER_ROUTES, settings, 0))
+    for key, scores in found[0].scores.items():
+        assert (found[1].scores[key] - scores).norm() < 1e-3 * scores.norm(), key
+        metrics = [paper_metrics(own, own.scores[key]) for own in found]
+        torch.testing.assert_close(*metrics, rtol=0.02, atol=1e-4, equal_nan=True)
