@@ -9,7 +9,7 @@ import pandas as pd
 from monosem.cohorts.cells import each, header_key, plain, value_key
 from monosem.cohorts.flow import Flow
 from monosem.cohorts.limits import check_limit
-from monosem.cohorts.own.guess import guess_kind
+from monosem.cohorts.own.guess import guess_kind, sentinels
 from monosem.cohorts.own.identifiers import is_identifier
 from monosem.cohorts.own.readings import evident, read_number
 from monosem.cohorts.own.roles import controls_first, guess_id, guess_visit
@@ -36,7 +36,7 @@ label: {label}
 # {order}
 # To rename or merge classes: {{"Control": ["C"], "Dementia": ["A", "F"]}}
 classes: {classes}
-# leave_out: ["Other"]      # labels whose people are dropped
+{leave_out}
 
 # An empty cell is missing, and so are these, in any field.
 missing: {missing}
@@ -72,6 +72,8 @@ def draft_study(table: Path, label: str, id: str | None) -> str:
     if id:  # a row of totals or of units has no id
         labelled &= found.column(id) != ""
 
+    codes = sentinels(labels[labelled].value_counts())
+    labelled &= ~each(labels, value_key).isin(codes)
     spellings = commonest_spellings(labels[labelled], value_key)
     classes, recognised = controls_first(map(plain, spellings.values()))
     where = f"{table}, column {label!r},"
@@ -97,6 +99,9 @@ def draft_study(table: Path, label: str, id: str | None) -> str:
         if recognised
         else "No class looks like the controls. If there are any, put them first.",
         classes=_quoted(classes),
+        leave_out=f"leave_out: {_quoted(codes)}  # a guess: these look like missing-value codes"
+        if codes
+        else '# leave_out: ["Other"]      # labels whose people are dropped',
         missing=_quoted(MISSING),
         fields="\n".join(fields),
     )

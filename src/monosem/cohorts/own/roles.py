@@ -1,8 +1,9 @@
 """Guesses, for the draft, at the id, the visit and the order of the classes."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
+import numpy as np
 import pandas as pd
 
 from monosem.cohorts.cells import each, header_key, value_key
@@ -10,7 +11,12 @@ from monosem.cohorts.own.guess import guess_kind
 from monosem.cohorts.own.identifiers import ANY_ID, PERSON_ID, is_code, is_identifier
 from monosem.cohorts.own.roster import FEWEST_IDS
 
-_VISIT = re.compile(r"\b(visit|viscode2?|session|wave|time ?point|follow[ -]?up|event|month|week)")
+_VISIT = re.compile(
+    r"\b(visit|viscode2?|session|wave|time ?point|follow[ -]?up|event|month|week)|^time$"
+)
+_RECORD_ID = re.compile(r"((record|case|study) ?)?id")
+_MOST_VISITS = 20
+_TIES_BY_CHANCE = 15  # where chance would give this many, having none is by design
 _DATE = re.compile(r"^(?!.*(birth|death|onset)).*date")
 _CONTROL = re.compile(
     r".*\b(controls?|healthy)|c|cn|cu|hc|nc|nl|ctr?l|con|(cognitively )?(normal|unimpaired)"
@@ -28,7 +34,9 @@ def guess_id(columns: dict[str, pd.Series]) -> str | None:
     for candidates in (
         (name for name in headed if PERSON_ID.fullmatch(header_key(name))),
         (name for name in headed + words if _visit_among(columns, name, _VISIT)),
-        (name for name in headed if header_key(name) == "id" or _nearly_unique(full[name])),
+        _repeated_by_design(columns, coded),
+        (name for name in headed if _RECORD_ID.fullmatch(header_key(name))),
+        (name for name in headed if _nearly_unique(full[name])),
         (name for name in words if _nearly_unique(full[name])),
         (name for name in coded if name not in words and _is_serial(name, full[name])),
     ):
@@ -60,6 +68,23 @@ def _nearly_unique(cells: pd.Series) -> bool:
 
 def _is_serial(name: str, cells: pd.Series) -> bool:
     return is_identifier(name, cells, is_number=True)
+
+
+def _repeated_by_design(columns: dict[str, pd.Series], names: list[str]) -> Iterator[str]:
+    """Columns whose values never repeat within those of another, as ids within a visit."""
+    if not names:
+        return
+    codes = {name: pd.factorize(cells)[0] for name, cells in columns.items()}
+    pairs = {name: np.bincount(own) @ (np.bincount(own) - 1) / 2 for name, own in codes.items()}
+    visits = {name: own for name, own in codes.items() if own.max() < _MOST_VISITS}
+    for name in sorted(names, key=pairs.__getitem__):
+        own, rows = codes[name], len(codes[name])
+        if own.max() * _MOST_VISITS < rows:
+            continue
+        for other, theirs in visits.items():
+            ties = pairs[name] * pairs[other] / (rows * (rows - 1) / 2)
+            if ties >= _TIES_BY_CHANCE and len(pd.unique(own * rows + theirs)) == rows:
+                yield name
 
 
 def _visit_among(columns: dict[str, pd.Series], id: str, header: re.Pattern[str]) -> str | None:

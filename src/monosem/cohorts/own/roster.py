@@ -17,27 +17,27 @@ def roster(source: Source, flow: Flow) -> pd.DataFrame:
     """The `id` and `label` of each person, indexed by line."""
     table, study = source.table, source.study
     flow.read("Rows of the table", len(table.cells), study.fields)
+    labels = each(table.column(study.label), value_key)
+    classes = {value_key(value): name for name, values in study.classes.items() for value in values}
+    missing = {"", *map(value_key, study.missing)} - classes.keys()
     if study.id:
         ids = each(table.column(study.id), lambda cell: cell.removesuffix(".0"))
         ids = flow.only(ids, ~each(ids, is_blank).astype(bool), "No id")
         if ids.empty:
             raise UserError(f"{table.path} has nothing in the column {study.id!r}. Change `id`.")
-        ids = one_row_each(source, ids, flow)
     else:
         flow.note("The table has no id column, so each row is taken to be another person")
         width = len(str(len(table.cells)))
         rows = [f"row {number + 1:0{width}}" for number in range(len(table.cells))]
         ids = pd.Series(rows, table.cells.index)
-    people = pd.DataFrame(
-        {"id": ids, "label": each(table.column(study.label), value_key)[ids.index]}
-    )
+    # Before a visit is chosen, since a screening visit or a repeating form may have no label.
+    ids = flow.only(ids, ~labels[ids.index].isin(missing), "No label")
+    ids = one_row_each(source, ids, flow)
+    people = pd.DataFrame({"id": ids, "label": labels[ids.index]})
 
-    classes = {value_key(value): name for name, values in study.classes.items() for value in values}
     unwanted = people["label"].isin(set(map(value_key, study.leave_out)))
     people = flow.only(people, ~unwanted, "A label that the study file leaves out")
-    listed = people["label"].isin(classes)
-    missing = people["label"].isin({"", *map(value_key, study.missing)})
-    if (strange := ~listed & ~missing).any():
+    if (strange := ~people["label"].isin(classes)).any():
         line = strange.idxmax()
         raise table.error(
             study.label,
@@ -45,7 +45,6 @@ def roster(source: Source, flow: Flow) -> pd.DataFrame:
             f"{table.column(study.label)[line]!r} is not one of the classes. Mend the cell, or "
             "list it under `classes`, `leave_out` or `missing` in the study file.",
         )
-    people = flow.only(people, listed, "No label")
     _refuse_hidden_repeats(source, people.index)
     return people.assign(label=people["label"].map(classes))
 

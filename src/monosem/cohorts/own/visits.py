@@ -10,7 +10,12 @@ from monosem.cohorts.own.guess import guess_kind
 from monosem.cohorts.own.source import Source
 from monosem.cohorts.own.study_file import Column
 
-_FIRST = {"screening": -2, "screen": -2, "sc": -2, "baseline": -1, "base": -1, "bl": -1, "pre": -1}
+_NAMED = {
+    **dict.fromkeys(["screening", "screen", "sc", "enrollment", "enrolment"], -2),
+    **dict.fromkeys(["baseline", "base", "bl", "pre"], -1),
+    **dict.fromkeys(["post", "followup", "follow-up", "follow up", "follow_up"], 10**9),
+}
+_ARM = re.compile(r"_arm_\d+$")  # REDCap ends every event's name so
 
 
 def one_row_each(source: Source, ids: pd.Series, flow: Flow) -> pd.Series:
@@ -26,7 +31,8 @@ def one_row_each(source: Source, ids: pd.Series, flow: Flow) -> pd.Series:
             study.id,
             second,
             f"the id {ids[second]!r} is also on line {first}. If the rows are visits, name their "
-            "column under `visit` in the study file. If not, remove the duplicate rows.",
+            "column under `visit` in the study file. If they are different people, remove `id` "
+            "there. Otherwise remove the duplicate rows.",
         )
     times = _times(source, repeated.index).reindex(repeated.index)
     if times.isna().any():
@@ -55,7 +61,7 @@ def _times(source: Source, lines: pd.Index) -> pd.Series:
     if not order and not odd and kind == "date":
         return each(source.dates(name, cells), lambda day: day.replace("-", "")).astype(float)
 
-    keys = each(cells, value_key)
+    keys = each(cells, value_key if order else lambda cell: _ARM.sub("", value_key(cell)))
     places = {value_key(visit): place for place, visit in enumerate(order)} or _places(keys)
     times = keys.map(places).astype(float)
     if times.isna().any():
@@ -74,5 +80,5 @@ def _places(visits: pd.Series) -> dict[str, int]:
     numbered = {visit: re.fullmatch(r"(\D*)(\d+)(\D*)", visit) for visit in visits.unique()}
     matches = {visit: match for visit, match in numbered.items() if match}
     if len({(match[1], match[3].rstrip("s")) for match in matches.values()}) > 1:
-        return _FIRST
-    return _FIRST | {visit: int(match[2]) for visit, match in matches.items()}
+        return _NAMED
+    return _NAMED | {visit: int(match[2]) for visit, match in matches.items()}
