@@ -58,4 +58,6 @@ def linearity_verdict(checks: pd.DataFrame) -> str:
             f"On {measure}, of {classes} mapped class{'es' * (classes > 1)}, TEO-UMAP beats "
             f"{counts}: by this measure, the paper's claim of a more linear space {support}."
         )
+        if sign > 0 and fewest == classes:
+            sentences.append("An explanation that is the same for everybody would pass it too.")
     return " ".join(sentences) or "No class has enough correctly classified patients to be mapped."
