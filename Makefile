@@ -5,7 +5,8 @@
 PYTHON ?= python3
 
 # Use the active environment if monosem is installed there, and .venv otherwise.
-ifeq ($(shell $(PYTHON) -c 'import importlib.metadata as m; m.version("monosem"); print("yes")' 2>/dev/null),yes)
+HAS := -c 'import importlib.metadata as m, sys; list(map(m.version, sys.argv[1:]))'
+ifeq ($(shell $(PYTHON) $(HAS) monosem 2>/dev/null && echo yes),yes)
 PY := $(PYTHON)
 else
 PY := .venv/bin/python
@@ -28,7 +29,8 @@ lab: $(ENVIRONMENT)
 	@$(PY) -m monosem lab $(CHOICES)
 
 test: $(ENVIRONMENT)
-	@$(PY) -m pip install --quiet --constraint constraints.txt --editable '.[test]'
+	@$(PY) $(HAS) hypothesis import-linter mypy pytest quantus ruff types-PyYAML 2>/dev/null \
+		|| $(PY) -m pip install --quiet --constraint constraints.txt --editable '.[test]'
 	$(PY) -m ruff check .
 	$(PY) -m ruff format --check .
 	$(PY) -m mypy

@@ -45,7 +45,7 @@ def _wilcoxon(differences: np.ndarray) -> tuple[float, float]:
 
 def benjamini_hochberg(p: pd.Series) -> pd.Series:
     """q-values over the tests that are defined."""
-    defined = p.dropna()
+    defined = p.dropna().astype(float)
     return pd.Series(stats.false_discovery_control(defined), defined.index).reindex(p.index)
 
 

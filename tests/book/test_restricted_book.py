@@ -28,7 +28,7 @@ def table():
             "age": draws.integers(60, 90, PEOPLE),
             "sex": draws.choice(["female", "male"], PEOPLE),
             "memory": 28 - 3 * level + draws.integers(-5, 5, PEOPLE),
-            "volume": 7319000 + draws.choice(999, PEOPLE, replace=False) + 1,
+            "volume": 7319000 + draws.choice(999, PEOPLE, replace=False) + 1.5,
             "town": [f"zqtown{letters[i % 53]}" for i in range(PEOPLE)],
             "note": [f"private remark on zq{word}" for word in letters],
             HEADER: draws.choice(["yes", "no"], PEOPLE),
@@ -161,6 +161,8 @@ def test_results_from_other_data_are_not_shown_after_only(project, tmp_path):
         cwd=other,
     )
     for path in (other / "run/html/notebooks").glob("*.html"):
+        if "superposition" in path.name:  # it uses no cohort
+            continue
         page = BeautifulSoup(path.read_text(), "html.parser")
         assert "Out of date" in page.text
         assert not page.select(".cell_output"), path

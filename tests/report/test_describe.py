@@ -40,3 +40,15 @@ def test_a_hidden_count_cannot_be_had_by_subtraction():
     flow = tuple(Step("toy", action, "", n) for action, n in counts.items())
     study = Study("", False, True, {}, {}, flow)
     assert flow_table(study).people.tolist() == ["about 200", "< 5", "200"]
+
+
+def test_a_rare_sex_cannot_be_had_from_the_common_ones_share():
+    values = COHORT.values.assign(home=["man"] * 2 + ["woman"] * 198)
+    fields = tuple(replace(f, wording="sex") if f.name == "home" else f for f in COHORT.fields)
+    cohort = replace(COHORT, values=values, fields=fields)
+    drawn = [age_and_sex(demographics(cohort), cohort, hide).markup for hide in (False, True)]
+    assert [">woman<" in markup for markup in drawn] == [True, False]
+
+
+def test_groups_with_nothing_to_compare_give_no_tests():
+    assert field_tests(pd.DataFrame({"a": [1.0]}), pd.DataFrame({"b": [1.0]}), 0).empty

@@ -8,6 +8,7 @@ import nbformat
 import pytest
 from filelock import FileLock
 from projects import ROOT, edit, monosem
+from toys import toy_cohort
 
 OPENING = (
     "import pandas as pd\nfrom monosem.report.page import *\nfrom monosem.run.current import Run"
@@ -145,3 +146,18 @@ def test_a_missing_input_says_which_step_comes_first(project):
 def test_a_second_build_on_one_run_is_refused(project):
     with FileLock(project / "run/.lock"):
         assert "Another build" in build(project, status=2).stderr
+
+
+def test_a_public_book_is_withdrawn_when_its_study_turns_restricted_and_the_build_fails(project):
+    toy_cohort().values.assign(group=toy_cohort().labels).to_csv(project / "table.csv")
+    study = monosem("new", "table.csv", "--label", "group", cwd=project).stdout
+    code = "from monosem.cohorts.load import load_study\n"
+    code += "study = load_study(*run.source(), run.settings.records, 0)\n"
+    code += "run.save_study(study)\nassert not study.restricted"
+    write_notebook(project, "05_people", code)
+    (project / "study.yml").write_text(study.replace("public: false", "public: true"))
+    build(project, "--cohort", "study.yml")
+    assert (project / "run/html").exists()
+    (project / "study.yml").write_text(study)
+    build(project, "--cohort", "study.yml", status=1)
+    assert not (project / "run/html").exists()

@@ -7,7 +7,7 @@ import pandas as pd
 from monosem.cohorts.study import SMALLEST_COUNT, Study
 from monosem.cohorts.text import Record
 from monosem.report.page import Html
-from monosem.report.tables import count
+from monosem.report.tables import count, table, wide
 
 
 def flow_table(study: Study) -> pd.DataFrame:
@@ -40,6 +40,19 @@ def class_counts(study: Study, seed: int) -> pd.DataFrame:
                         rows.append((task, split, label, part, parts[part]))
                 rows.append((task, split, label, "all", parts.sum()))
     return pd.DataFrame(rows, columns=["task", "split", "class", "part", "n"])
+
+
+def counts_table(counts: pd.DataFrame, restricted: bool) -> Html:
+    """Classes against parts. Beside a hidden count, the other parts are vague too."""
+    rows = ["task", "split", "class"]
+    cells = pd.Series([count(n, restricted) for n in counts.n], counts.index)
+    if restricted:
+        beside = counts.groupby(rows).n.transform("min") < SMALLEST_COUNT
+        cells[beside & (counts.n >= SMALLEST_COUNT) & (counts.part != "all")] = (
+            f"≥ {SMALLEST_COUNT}"
+        )
+    parts = wide(counts.assign(n=cells), rows, "part", "n")
+    return table(parts[[*parts.columns.drop("all"), "all"]], "People in each class and part.")
 
 
 def spans(record: Record) -> Html:

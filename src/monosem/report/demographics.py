@@ -3,15 +3,21 @@
 import pandas as pd
 import seaborn as sns
 
-from monosem.cohorts.study import Cohort
+from monosem.cohorts.study import SMALLEST_COUNT, Cohort
 from monosem.report.figures import figure, one_legend, palette, panels
 from monosem.report.page import Html, say
-from monosem.report.tables import large_enough
+
+
+def _unrecoverable(counts: pd.DataFrame) -> pd.DataFrame:
+    """Without the small counts, and without one more where subtraction would give them away."""
+    rising = counts.sort_values("n", kind="stable")
+    smaller = rising.groupby(["field", "class"]).n.cumsum() - rising.n
+    return rising[(rising.n >= SMALLEST_COUNT) & ~smaller.between(1, SMALLEST_COUNT - 1)]
 
 
 def age_and_sex(counts: pd.DataFrame, cohort: Cohort, restricted: bool) -> Html:
     """The share of each class in each band of age, and of each sex."""
-    shown = large_enough(counts, restricted)
+    shown = _unrecoverable(counts) if restricted else counts
     if shown.empty:
         return say("There is no age or sex to show: no such field, or too few people.")
     roles = [role for role in ("age", "sex") if role in set(shown.field)]
@@ -24,5 +30,5 @@ def age_and_sex(counts: pd.DataFrame, cohort: Cohort, restricted: bool) -> Html:
         label = "age (years; five-year bands, by their start)" if role == "age" else role
         ax.set(xlabel=label, ylabel="share of the class")
     one_legend(fig)
-    hidden = " Bars of fewer than 5 people are left out." * restricted
+    hidden = " Bars that would give away a count under 5 are left out." * restricted
     return figure(fig, f"{cohort.name}: {len(cohort):,} people.{hidden}")

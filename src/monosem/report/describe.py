@@ -35,10 +35,11 @@ def field_tests(first: pd.DataFrame, second: pd.DataFrame, seed: int) -> pd.Data
     rows = []
     for field in first.columns.intersection(second.columns):
         a, b = first[field].dropna(), second[field].dropna()
-        if min(len(a), len(b)) < 2 or pd.concat([a, b]).nunique() < 2:
+        levels = pd.concat([a, b]).nunique()
+        if min(len(a), len(b)) < 2 or levels < 2:
             continue
         row = {"field": field, "n": min(len(a), len(b))}
-        if pd.api.types.is_float_dtype(a):
+        if pd.api.types.is_float_dtype(a) and levels > 2:  # the mean of a tick box is a count
             sides = (a.mean(), a.std(), len(a)), (b.mean(), b.std(), len(b))
             test = stats.ttest_ind_from_stats(*sides[0], *sides[1], equal_var=False)
             spread = np.sqrt((a.var() + b.var()) / 2)
@@ -89,4 +90,5 @@ def demographics(cohort: Cohort) -> pd.DataFrame:
         ).size()
         share = counts / counts.groupby("class").transform("sum")
         tables.append(pd.DataFrame({"n": counts, "share": share}).reset_index().assign(field=role))
-    return pd.concat(tables or [pd.DataFrame(columns=["class", "level", "n", "share", "field"])])
+    none = pd.DataFrame(columns=["class", "level", "n", "share", "field"]).astype({"n": int})
+    return pd.concat(tables or [none], ignore_index=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from html import escape
 from importlib.resources import files
 from itertools import count
+from zlib import crc32
 
 STYLE = files("monosem.report").joinpath("page.css").read_text()
 _tab_sets = count()
@@ -61,7 +62,8 @@ def tabs(panels: Mapping[str, Html]) -> Html:
     """Variants in one place. They need no script."""
     if len(panels) == 1:
         return next(iter(panels.values()))
-    name = f"ms-tabs-{next(_tab_sets)}"
+    # JupyterLab shows several notebooks in one document, so a count alone would repeat.
+    name = f"ms-tabs-{next(_tab_sets)}-{crc32(''.join(p.markup for p in panels.values()).encode())}"
     parts = (
         f'<input type="radio" name="{name}" id="{name}-{i}"{" checked" * (i == 0)}>'
         f'<label for="{name}-{i}">{escape(str(label))}</label><div>{panel.markup}</div>'

@@ -44,6 +44,8 @@ def box_plots(scores: pd.DataFrame, restricted: bool) -> Html:
         f"Median, quartiles and 10th to 90th percentiles over {people} test patients. A perfectly "
         "stable explanation, such as the constant, has no place on the logarithmic axes."
     )
+    if undefined := int(scores[scores.metric.isin(DECIDING)].value.isna().sum()):
+        caption += f" Undefined values left out: {count(undefined, restricted)}."
     return figure(fig, caption)
 
 
@@ -122,7 +124,7 @@ def effects(tests: pd.DataFrame, hue: str, restricted: bool) -> Html:
         ax.axvline(0, color="black", linewidth=0.8)
         for i, (level, colour) in enumerate(colours.items()):
             part = shown[(shown.metric == name(metric)) & (shown[hue] == level)]
-            y = part.method.map(order.index) + 0.5 * ((i + 0.5) / len(colours) - 0.5)
+            y = part.method.map(order.index).astype(float) + 0.5 * ((i + 0.5) / len(colours) - 0.5)
             ax.hlines(y, part.low, part.high, color=colour)
             ax.plot(part.difference, y, "o", color=colour, markersize=4, label=level)
         label = "Δ " + "ln " * (metric in LOGGED) + direction(metric).replace(" (", "\n(")
@@ -143,7 +145,7 @@ def tally(tests: pd.DataFrame) -> str:
 
 
 def stability_claim(tests: pd.DataFrame) -> str:
-    """What the RIS and ROS tests of a family say of the claim that its first side is more stable."""
+    """What a family's RIS and ROS tests say of the claim that its first side is more stable."""
     verdicts = set(tests[tests.metric.isin(LOGGED)].verdict) - {"undecided"}
     if len(verdicts) == 2:
         return "holds for some methods and fails for others"

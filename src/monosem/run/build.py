@@ -7,7 +7,7 @@ from pathlib import Path
 from monosem.run.execute import execute
 from monosem.run.manifest import Manifest
 from monosem.run.project import Project
-from monosem.run.site import book_sources, build_site
+from monosem.run.site import book_sources, build_site, withdraw_public_book
 from monosem.run.staleness import read_notebook, why_stale
 from monosem.run.start import Choices, start_run
 
@@ -18,6 +18,7 @@ def build_book(choices: Choices, only: str | None = None) -> Path:
     paths, wanted = project.notebooks(), project.notebook(only) if only else None
     notebooks = {name: read_notebook(path) for name, path in paths.items()}
     with start_run(choices) as manifest:
+        withdraw_public_book(manifest, folder)
         for gone in manifest.notebooks.keys() - notebooks.keys():
             _remove(manifest.notebooks.pop(gone).writes, manifest, folder)
         for place, (name, notebook) in enumerate(notebooks.items(), 1):
@@ -42,7 +43,7 @@ def _note_data(name: str, manifest: Manifest) -> None:
     """A notebook's results are of today's data only if all that it read is."""
     receipt = manifest.notebooks[name]
     sources = (r for r in manifest.notebooks.values() if r.writes.keys() & receipt.reads.keys())
-    receipt.data = manifest.data if all(r.data == manifest.data for r in sources) else None
+    receipt.data = manifest.data if all(map(manifest.of_this_data, sources)) else None
 
 
 def _remove(files: Iterable[str], manifest: Manifest, folder: Path) -> None:

@@ -15,14 +15,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they would print local variables, and so patients
 )
 
+
+def _home(path: Path | None) -> Path | None:
+    return path and path.expanduser()  # a shell may leave the ~ in DATA=~/files alone
+
+
 Cohort = Annotated[str, typer.Option(help="simulated, nhanes, adni, or a study file.")]
-Data = Annotated[Path | None, typer.Option(help="The folder of the NHANES or ADNI files.")]
+Data = Annotated[
+    Path | None, typer.Option(help="The folder of the NHANES or ADNI files.", callback=_home)
+]
 Scale = Annotated[str, typer.Option(help="smoke, laptop or paper.")]
 Changes = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. May be repeated."),
 ]
-Out = Annotated[Path | None, typer.Option(help="The run folder, if not runs/COHORT-SCALE.")]
+Out = Annotated[
+    Path | None, typer.Option(help="The run folder, if not runs/COHORT-SCALE.", callback=_home)
+]
 
 
 @app.command()

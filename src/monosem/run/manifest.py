@@ -47,6 +47,7 @@ class Manifest(BaseModel):
     encoder_files: dict[str, str | None]  # of an encoder that is read from a folder
     notebooks: dict[str, Receipt] = {}
     book: str | None = None  # the hash of what html/ was built from
+    book_is_public: bool = False  # whether html/ may show people
 
     @property
     def cohort_name(self) -> str:
@@ -57,6 +58,10 @@ class Manifest(BaseModel):
     def data(self) -> str:
         """The hash of the cohort's files, wherever they lie."""
         return value_hash([self.cohort_name, [(Path(p).name, h) for p, h in self.inputs.items()]])
+
+    def of_this_data(self, receipt: Receipt) -> bool:
+        """Whether a notebook ran on today's cohort, or on none."""
+        return receipt.data == self.data or not (receipt.reads or "cohort" in receipt.settings)
 
     def setting(self, section: str) -> Any:
         """What a notebook that reads this section depends on."""

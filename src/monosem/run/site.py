@@ -35,7 +35,9 @@ def book_sources(
         receipt, kept = manifest.notebooks.get(name), executed_path(folder, name)
         # Results from other data may be under other rules of privacy, so they are never shown.
         usable = (
-            receipt and receipt.data == manifest.data and file_hash(kept) in receipt.writes.values()
+            receipt
+            and manifest.of_this_data(receipt)
+            and file_hash(kept) in receipt.writes.values()
         )
         executed = read_notebook(kept) if usable and kept.exists() else None
         chapters.append(pages.chapter(name, source, executed, header, stale.get(name), restricted))
@@ -57,6 +59,12 @@ def _restricted(manifest: Manifest, folder: Path) -> bool:
         for receipt in manifest.notebooks.values()
     )
     return not vouched or json.loads((folder / DESCRIPTION).read_bytes())["restricted"]
+
+
+def withdraw_public_book(manifest: Manifest, folder: Path) -> None:
+    """A book that shows people must not outlive a failed build of data that may be restricted."""
+    if manifest.book_is_public and _restricted(manifest, folder) and (folder / "html").exists():
+        shutil.rmtree(folder / "html")
 
 
 def build_site(sources: Mapping[str, bytes], manifest: Manifest, folder: Path) -> None:
@@ -85,5 +93,5 @@ def build_site(sources: Mapping[str, bytes], manifest: Manifest, folder: Path) -
         html.rename(stage / "replaced")
     (stage / "_build/html").rename(html)
     shutil.rmtree(stage)
-    manifest.book = state()
+    manifest.book, manifest.book_is_public = state(), not _restricted(manifest, folder)
     manifest.save(folder)

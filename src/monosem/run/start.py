@@ -16,7 +16,16 @@ from monosem.run.manifest import FILE, Manifest
 from monosem.run.settings import load_settings
 
 LIBRARIES = [
-    *("monosem", "torch", "transformers", "tokenizers", "captum"),
+    *(
+        "monosem",
+        "torch",
+        "transformers",
+        "tokenizers",
+        "captum",
+        "peft",
+        "diffusers",
+        "umap-learn",
+    ),
     *("numpy", "pandas", "scipy", "scikit-learn", "matplotlib", "seaborn"),
 ]
 LOCK = ".lock"
@@ -68,7 +77,8 @@ def start_run(choices: Choices) -> Iterator[Manifest]:
     try:
         if (folder / FILE).exists():
             earlier = Manifest.load(folder)
-            manifest.notebooks, manifest.book = earlier.notebooks, earlier.book
+            manifest.notebooks = earlier.notebooks
+            manifest.book, manifest.book_is_public = earlier.book, earlier.book_is_public
         manifest.save(folder)
         write_text(folder / ".gitignore", "*\n")  # records stay out of git, wherever the run is
         yield manifest
