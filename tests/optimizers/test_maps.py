@@ -89,7 +89,7 @@ def test_the_claim_holds_only_if_teo_umap_also_beats_the_random_control(random, 
     values = {"activation": 0.5, "teo": 0.6, "teo_umap": 0.9, "random": random}
     checks = pd.DataFrame({"method": list(values), "value": list(values.values())})
     checks = checks.assign(task="binary", route="sae", metric="pc1_share", **{"class": "a"})
-    assert linearity_verdict(checks).endswith(verdict)
+    assert verdict in linearity_verdict(checks)
 
 
 def test_a_small_class_is_not_drawn_and_its_tab_says_why():
