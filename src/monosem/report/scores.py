@@ -23,7 +23,7 @@ def box_plots(scores: pd.DataFrame, restricted: bool) -> Html:
     scores = in_method_order(patient_means(scores))
     people = scores.patient.nunique()
     scores = scores.assign(n=scores.groupby(["method", "route", "metric"]).value.transform("count"))
-    shown = named(large_enough(scores, restricted))
+    shown = named(large_enough(scores, restricted)).dropna(subset="value")
     if shown.empty:
         return say("Too few people to show.")
     routes = [name(route) for route in ROUTES if route in set(scores.route)]

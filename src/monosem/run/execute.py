@@ -69,6 +69,7 @@ def execute(source: Path, notebook: NotebookNode, manifest: Manifest, folder: Pa
                 kernel_name="python3",
                 language="python",
                 kernel_manager_class=OwnKernel,
+                extra_arguments=["--log-level=CRITICAL"],  # or it reports its own shutdown
                 cwd=source.parent,
                 progress_bar=False,
                 request_save_on_cell_execute=False,
