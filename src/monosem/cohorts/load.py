@@ -11,12 +11,18 @@ from monosem.cohorts.own.study_file import read_study_file
 from monosem.cohorts.settings import RecordSettings
 from monosem.cohorts.simulator.load import load_simulated
 from monosem.cohorts.study import Study
+from monosem.cohorts.thin import thinned
 from monosem.errors import UserError
 
 
 def load_study(cohort: str, data: Path | None, settings: RecordSettings, seed: int) -> Study:
     """The study that `cohort` names: simulated, nhanes, adni, or the path of a study file."""
     _check(cohort, data)
+    study = _everybody(cohort, data, settings, seed)
+    return thinned(study, settings.per_class, seed) if settings.per_class else study
+
+
+def _everybody(cohort: str, data: Path | None, settings: RecordSettings, seed: int) -> Study:
     if cohort == "simulated":
         return load_simulated(settings, seed)
     if cohort == "nhanes":

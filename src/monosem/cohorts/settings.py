@@ -2,11 +2,15 @@
 
 from typing import Literal
 
+from pydantic import NonNegativeInt
+
 from monosem.settings import Section
 
 
 class RecordSettings(Section):
-    """How ADNI and BrainLat, real or simulated, are written out."""
+    """How many people are used, and how ADNI and BrainLat, real or simulated, are written out."""
+
+    per_class: NonNegativeInt = 0  # about this many people of each class; 0 for everybody
 
     # short: about 24 fields in few words. compact: every field in few words. full: every field
     # in the data dictionary's words.
