@@ -6,6 +6,7 @@ import pandas as pd
 
 from monosem.cohorts.study import SMALLEST_COUNT, Study
 from monosem.cohorts.text import Record
+from monosem.report.names import name
 from monosem.report.page import Html
 from monosem.report.tables import count, table, wide
 
@@ -24,6 +25,11 @@ def flow_table(study: Study) -> pd.DataFrame:
         if step.fields and step.action in ("dropped", "changed"):
             fields += f": {', '.join(step.fields)}"
         rows.append((step.cohort, step.action, step.reason, people, fields))
+    for task in [task for task, definition in study.tasks.items() if definition.balanced]:
+        everybody = study.cohorts["iid"]
+        spare = len(everybody) - len(study.cohort(task, "iid", seed=0))  # the same for any seed
+        why = f"Left out of one task ({name(task)}), to balance its classes"
+        rows.append((everybody.name, "set aside", why, count(spare, study.restricted), ""))
     return pd.DataFrame(rows, columns=["cohort", "step", "why", "people", "fields"])
 
 

@@ -73,8 +73,9 @@ def log_axis(ax: Axes, which: str) -> None:
     ax.set(**{f"{which}scale": "log"})
     axis = getattr(ax, f"{which}axis")
     low, high = axis.get_view_interval()
+    room = 100 if which == "y" else 20  # labels side by side need more of it
     axis.set_major_locator(
-        matplotlib.ticker.LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,))
+        matplotlib.ticker.LogLocator(subs=(1, 2, 5) if high < room * low else (1,))
     )
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_formatter(NullFormatter())

@@ -47,16 +47,16 @@ def linearity_verdict(checks: pd.DataFrame) -> str:
             continue
         values = values.dropna(subset="teo_umap")
         methods = values.drop(columns=[*MERGED, "random"], errors="ignore").max(axis=1)
-        rivals = {"every method": methods, "TEO": values.teo, "the random control": values.random}
+        rivals = {"the best method": methods, "TEO": values.teo, "the control": values.random}
         wins = {rival: int((values.teo_umap > other).sum()) for rival, other in rivals.items()}
-        counts = ", ".join(f"{rival} in {won}" for rival, won in wins.items())
         fewest, classes = min(wins.values()), len(values)
+        counts = ", ".join(f"{rival} in {won} of {classes}" for rival, won in wins.items())
         support = "holds" if fewest == classes else "does not hold throughout"
         support = "does not hold" if 2 * fewest <= classes else support
         measure = "PC1 share" if sign > 0 else "nearness to the diagonal"
         sentences.append(
-            f"On {measure}, of {classes} mapped class{'es' * (classes > 1)}, TEO-UMAP beats "
-            f"{counts}: by this measure, the paper's claim of a more linear space {support}."
+            f"On {measure}, TEO-UMAP beats {counts} mapped classes: by this measure, the paper's "
+            f"claim of a more linear space {support}."
         )
         if sign > 0 and fewest == classes:
             sentences.append("An explanation that is the same for everybody would pass it too.")

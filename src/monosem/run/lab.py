@@ -28,6 +28,7 @@ def open_lab(choices: Choices, arguments: Sequence[str]) -> NoReturn:
     # This environment's kernel comes before any other that is registered under the same name.
     environment["JUPYTER_PATH"] = str(Path(sys.prefix, "share", "jupyter"))
     options = [
+        "--allow-root",  # as in a container; the server still listens on loopback, behind a token
         f"--ServerApp.root_dir={project.root / 'notebooks'}",
         f"--FileContentsManager.pre_save_hook={__name__}.strip_outputs",
     ]

@@ -24,6 +24,7 @@ class Chapter:
     title: str
     notebook: NotebookNode
     answer: str  # as HTML
+    headline: bool
 
 
 def box(kind: str, title: str, markup: str) -> str:
@@ -65,6 +66,7 @@ def chapter(
     page = copy.deepcopy(source if same_code else executed)
     assert page is not None
     results, answer = (cell.outputs for cell in (code_cells(executed) if executed else [])), ""
+    headline = False
     for cell in code_cells(page):
         outputs: list[NotebookNode] = next(results, [])
         cell.outputs = []
@@ -72,8 +74,8 @@ def chapter(
         for output in outputs:
             role = output.get("metadata", {}).get("text/html", {}).get("monosem")
             markup = output.data["text/html"].partition("</style>")[2] if role else WITHHELD
-            if role == "answer":
-                answer += markup
+            if role in ("answer", "headline"):
+                answer, headline = answer + markup, headline or role == "headline"
             elif role or restricted:
                 cell.outputs.append(nbformat.v4.new_output("display_data", {"text/html": markup}))
             else:
@@ -95,7 +97,7 @@ def chapter(
     page.metadata["language_info"] = {"name": "python", "pygments_lexer": "python"}
     for cell in page.cells:
         cell.metadata = {"tags": cell.metadata.get("tags", [])}
-    return Chapter(name, title, page, warning or answer)
+    return Chapter(name, title, page, warning or answer, headline)
 
 
 def findings(chapters: list[Chapter]) -> str:
@@ -103,6 +105,6 @@ def findings(chapters: list[Chapter]) -> str:
     return "\n\n".join(
         f'<div class="finding"><a href="notebooks/{escape(c.name)}.html">{escape(c.title)}</a>'
         f"{' '.join(c.answer.splitlines())}</div>"
-        for c in chapters
+        for c in sorted(chapters, key=lambda c: not c.headline)
         if c.answer
     )

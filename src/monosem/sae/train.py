@@ -49,6 +49,6 @@ def train_sae(
         target = sae.k * max(1, 4 - 6 * step / settings.steps)
         weight *= min(max(l0 / target, 0.5), 2) ** 0.04
         if is_check(step, settings.steps, CHECKS):
-            curve.append((step, loss.item(), mse.item(), l0, dead.float().mean().item()))
+            curve.append((step, loss.item(), mse.item(), round(l0, 1), dead.float().mean().item()))
     columns = ["step", "loss", "mse", "l0", "dead_share"]
     return sae.requires_grad_(False), pd.DataFrame(curve, columns=columns)

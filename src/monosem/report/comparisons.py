@@ -1,0 +1,78 @@
+"""Paired tests, as tables, figures and sentences."""
+
+import pandas as pd
+
+from monosem.report.figures import figure, one_legend, palette, panels
+from monosem.report.names import in_method_order, name, named
+from monosem.report.page import Html, say, tabs
+from monosem.report.scores import DECIDING, direction
+from monosem.report.tables import count, large_enough, number, p_value, table
+from monosem.stats import LOGGED
+
+
+def tests_table(tests: pd.DataFrame, restricted: bool) -> Html:
+    """A family's tests, with a tab for each task and split, and within it for each metric."""
+    keys = ["method", *(key for key in ("class", "route") if len(set(tests.get(key, ()))) > 1)]
+    caption = (
+        "Paired differences; for RIS and ROS, of natural logs. d is Cohen's, r the rank-biserial. "
+        f"q is adjusted over this family's {tests.p_wilcoxon.count()} tests."
+    )
+
+    def of_metric(part: pd.DataFrame, metric: str) -> Html:
+        shown = named(large_enough(in_method_order(part[part.metric == metric]), restricted))
+        frame, rows = shown[[*keys, "verdict"]].copy(), list(shown.itertuples())
+        frame["difference [95% CI]"] = [
+            f"{number(row.difference)} [{number(row.low)},\u00a0{number(row.high)}]" for row in rows
+        ]
+        frame[["d", "r", "t"]] = shown[["d", "r", "t"]]
+        frame["q\u00a0(t)"], frame["W"] = shown.q_t.map(p_value), shown.w.map("{:g}".format)
+        frame["q\u00a0(W)"] = shown.q_wilcoxon.map(p_value)
+        frame["n"] = [
+            f"{row.n} (+{count(row.undefined, restricted)} undefined)" if row.undefined else row.n
+            for row in rows
+        ]
+        return table(frame, f"{direction(metric)}. {caption}")
+
+    parts = tests.groupby(["task", "split"], sort=False)
+    return tabs({name(*at): tabs({name(m): of_metric(p, m) for m in DECIDING}) for at, p in parts})
+
+
+def effects(tests: pd.DataFrame, hue: str, restricted: bool) -> Html:
+    """The mean paired differences of one task and split, with their intervals."""
+    shown = named(in_method_order(large_enough(tests, restricted)))
+    if shown.empty:
+        return say("Too few people to show.")
+    order, colours = list(shown.method.unique()), palette(shown[hue])
+    fig, axes = panels(len(DECIDING), 4, height=0.9 + 0.28 * len(order), sharey=True)
+    for ax, metric in zip(axes, DECIDING, strict=True):
+        ax.axvline(0, color="black", linewidth=0.8)
+        for i, (level, colour) in enumerate(colours.items()):
+            part = shown[(shown.metric == name(metric)) & (shown[hue] == level)]
+            y = part.method.map(order.index).astype(float) + 0.5 * ((i + 0.5) / len(colours) - 0.5)
+            ax.hlines(y, part.low, part.high, color=colour)
+            ax.plot(part.difference, y, "o", color=colour, markersize=4, label=level)
+        label = "Δ " + "ln " * (metric in LOGGED) + direction(metric).replace(" (", "\n(")
+        ax.set(xlabel=label, ylim=(len(order) - 0.5, -0.5))
+        ax.set_yticks(range(len(order)), order)
+    one_legend(fig)
+    return figure(fig, f"Mean paired difference and 95% interval, over {shown.n.max()} patients.")
+
+
+def tally(tests: pd.DataFrame) -> str:
+    """How the verdicts fell, metric by metric."""
+    parts = []
+    for metric in DECIDING:
+        counts = tests[tests.metric == metric].verdict.value_counts()
+        found = [f"{counts[v]} {v}" for v in ("better", "worse", "undecided") if v in counts]
+        parts.append(f"{name(metric)}: {', '.join(found) or 'not tested'}")
+    return "; ".join(parts)
+
+
+def stability_claim(tests: pd.DataFrame) -> str:
+    """What a family's RIS and ROS tests say of the claim that its first side is more stable."""
+    verdicts = set(tests[tests.metric.isin(LOGGED)].verdict) - {"undecided"}
+    if len(verdicts) == 2:
+        return "holds for some methods and fails for others"
+    return {"better": "is supported", "worse": "is contradicted"}.get(
+        "".join(verdicts), "is undecided"
+    )
