@@ -5,6 +5,8 @@ import torch
 
 def best_device() -> torch.device:
     """CUDA, MPS or the CPU, whichever this machine has."""
+    # By default cuDNN rounds to TF32, which is as large as the changes that RIS and ROS measure.
+    torch.backends.cudnn.allow_tf32 = False
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 

@@ -16,7 +16,7 @@ def flow_table(study: Study) -> pd.DataFrame:
     hidden = {
         step.cohort for step in study.flow if study.restricted and 0 < step.people < SMALLEST_COUNT
     }
-    rows = []
+    rows: list[tuple[str, ...]] = []
     for step in study.flow:
         people = count(step.people, study.restricted) if step.people else ""
         if step.action == "read" and step.cohort in hidden and step.people >= SMALLEST_COUNT:
