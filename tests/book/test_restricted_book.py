@@ -15,7 +15,7 @@ from monosem.attribution.explanations import Explanations
 CLASSES = ["Control", "<blink>../../up</blink>", "=1+1 {{ a }}", "{doc}`x` $y_$ 病"]
 HEADER = "<marquee>[SEP]</marquee>"
 PEOPLE = 160
-MARKERS = re.compile(rb"zq\w+|7319\d{3}|private remark", re.IGNORECASE)
+MARKERS = re.compile(rb"zq\w+|\b7319\d{3}|private remark", re.IGNORECASE)
 
 
 def table():

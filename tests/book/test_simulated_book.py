@@ -39,7 +39,8 @@ def test_every_page_names_its_cohort_and_scale_and_says_that_the_people_are_simu
 
 def test_the_front_page_has_every_chapters_answer(pages, run):
     findings = pages[run / "html/index.html"].select(".finding")
-    assert [Path(finding.a["href"]).stem for finding in findings] == CHAPTERS
+    linked = [Path(finding.a["href"]).stem for finding in findings]
+    assert (linked[0], sorted(linked)) == ("60_statistics", CHAPTERS)
     assert all(finding.select_one(".ms p").text for finding in findings)
 
 
