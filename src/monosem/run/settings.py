@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 from pydantic import Field, PositiveInt, ValidationError
 
+from monosem.attribution.image_settings import ImageSettings
 from monosem.attribution.settings import AttributionSettings, PatientSettings
 from monosem.classifier.settings import AdaptationSettings, ClassifierSettings, ComparisonSettings
 from monosem.cohorts.settings import RecordSettings
@@ -39,6 +40,7 @@ class Settings(Section):
     sweeps: SweepSettings = SweepSettings()
     maps: MapSettings = MapSettings()
     judge: JudgeSettings = JudgeSettings()
+    images: ImageSettings = ImageSettings()
 
 
 def load_settings(scale: str, changes: Iterable[str] = ()) -> Settings:
