@@ -143,7 +143,7 @@ def save_trace(path: str) -> None:
     package = Path(__file__).parents[1]
     for name, module in list(sys.modules.items()):
         # Settings count by the values that were read, not by the source of their classes.
-        if name.startswith("monosem.") and not name.endswith(".settings"):
+        if name.startswith("monosem.") and not name.endswith("settings"):
             file = Path(str(module.__file__)).relative_to(package).as_posix()
             TRACE.modules[file] = module_hash(file)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -40,6 +40,10 @@ class SparseAutoencoder(nn.Module, ABC):
     def penalty(self, pre: Features, a: Features, x: Hidden, dead: Tensor, weight: float) -> Tensor:
         """What training adds to the mean squared error of the standardised input `x`."""
 
+    def spread(self, h: Hidden) -> Tensor:
+        """How long one of the dictionary's units is, in the units of h."""
+        return self.scale
+
     def standardise(self, h: Hidden) -> Hidden:
         """The input as the dictionary sees it."""
         return (h - self.centre) / self.scale
