@@ -49,3 +49,21 @@ def toy_sae(width=32, variant="topk", dtype=torch.float32):
     sae.encoder += 0.1 * torch.randn_like(sae.encoder)
     sae.centre, sae.scale = 0.2 * torch.randn(width), torch.tensor(0.7)
     return sae.to(dtype)
+
+
+class Additive:
+    """Log-odds that are a weighted sum of the numbers in the text."""
+
+    weights = np.array([0.05, 0, 0.4, -0.02])
+
+    def odds(self, numbers):
+        return numbers @ self.weights + 20
+
+    def logits(self, records, rounded):
+        cells = [[r.text[s.value_start : s.value_end] for s in r.spans] for r in records]
+        numbers = np.array([[float(c) if c.isdigit() else 0 for c in row] for row in cells])
+        return torch.tensor(np.c_[np.zeros(len(cells)), self.odds(numbers)]).float()
+
+
+def numbers_of(people):
+    return people.values.assign(home=0).astype(float).to_numpy()

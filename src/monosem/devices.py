@@ -11,7 +11,7 @@ def best_device() -> torch.device:
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
-    """bfloat16 where the hardware computes in it. For training only: results use float32."""
+    """bfloat16 where the hardware computes in it. Attributions and stability never use it."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import torch
@@ -15,7 +16,7 @@ from monosem.classifier.linear import convolve_linears
 from monosem.classifier.tokens import Tokens, tokenize
 from monosem.cohorts.study import Cohort
 from monosem.cohorts.text import Record
-from monosem.devices import best_device
+from monosem.devices import best_device, mixed_precision
 from monosem.errors import UserError
 from monosem.tensors import load_tensors, save_tensors
 
@@ -91,9 +92,16 @@ class Classifier(nn.Module):
         return self.tail(self.hidden(tokens), tokens.content)
 
     @torch.no_grad()
-    def logits(self, records: Sequence[Record]) -> Float[Tensor, "records classes"]:
-        """The logits of any number of records, on the CPU."""
-        return torch.cat([self(b) for b in self.tokenize(records).batches(self.device)]).cpu()
+    def logits(
+        self, records: Sequence[Record], rounded: bool = False
+    ) -> Float[Tensor, "records classes"]:
+        """The logits of any number of records, on the CPU. `rounded` allows a bfloat16 trunk."""
+        parts = []
+        for batch in self.tokenize(records).batches(self.device):
+            with mixed_precision(self.device) if rounded else nullcontext():
+                h = self.hidden(batch)
+            parts.append(self.tail(h, batch.content))
+        return torch.cat(parts).cpu()
 
     def save(self, path: Path) -> None:
         """Weights, configuration and tokenizer in one file."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
@@ -16,6 +17,10 @@ class Swaps:
 
     subsets: Bool[Tensor, "patients subsets fields"]
     drops: Float[Tensor, "patients subsets donors"]
+
+    def rows(self, rows: np.ndarray) -> "Swaps":
+        """Some of the patients."""
+        return Swaps(self.subsets[rows], self.drops[rows])
 
     def save(self, path: Path) -> None:
         """Both tensors in one file."""
