@@ -1,5 +1,6 @@
 """The way in: a cohort's name becomes a study."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from monosem.cohorts.adni.files import adni_files
@@ -19,6 +20,10 @@ def load_study(cohort: str, data: Path | None, settings: RecordSettings, seed: i
     """The study that `cohort` names: simulated, nhanes, adni, or the path of a study file."""
     _check(cohort, data)
     study = _everybody(cohort, data, settings, seed)
+    if settings.tasks == "binary" and len(study.tasks) > 1:
+        reason = "The task with more classes is left out by the setting records.tasks."
+        only = {"binary": study.tasks["binary"]}
+        study = replace(study, tasks=only, left_out=(*study.left_out, reason))
     return thinned(study, settings.per_class, seed) if settings.per_class else study
 
 

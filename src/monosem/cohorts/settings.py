@@ -11,6 +11,7 @@ class RecordSettings(Section):
     """How many people are used, and how ADNI and BrainLat, real or simulated, are written out."""
 
     per_class: NonNegativeInt = 0  # about this many people of each class; 0 for everybody
+    tasks: Literal["all", "binary"] = "all"
 
     # short: about 24 fields in few words. compact: every field in few words. full: every field
     # in the data dictionary's words.
