@@ -1,0 +1,81 @@
+"""The feature browser: a searchable list that needs no network."""
+
+import json
+from importlib.resources import files
+
+import numpy as np
+import pandas as pd
+
+from monosem.cohorts.levels import Levels
+from monosem.cohorts.study import SMALLEST_COUNT, Cohort
+from monosem.report.page import Html, say
+from monosem.report.tables import number, percent
+from monosem.sae.purity import Evidence, Names
+
+BARS, EXAMPLES = 10, 4
+CONTROLS = (
+    '<input type="search" placeholder="Search names, or a number" aria-label="Search features">'
+    '<select aria-label="Order"><option value="purity">Purest first</option>'
+    '<option value="effect">Largest effect first</option>'
+    '<option value="weight">Most active first</option></select><output></output>'
+    "<ol></ol><button>Show more</button><noscript>The browser needs JavaScript.</noscript>"
+)
+
+
+def feature_browser(
+    features: pd.DataFrame,
+    names: Names,
+    seen: Evidence,
+    people: Cohort,
+    levels: list[Levels],
+    restricted: bool,
+) -> Html:
+    """The features that fire on several of these people. If `restricted`, it shows none of them."""
+    cards = []
+    for row in features[features.fired >= SMALLEST_COUNT].itertuples():
+        active, field = seen.inside[:, row.feature].numpy(), int(names.field[row.feature])
+        top = float(f"{1.05 * active.max():.2g}")
+        counts = np.histogram(active[active > 0], BARS, (0, top))[0].tolist()
+        tested = row.described >= (SMALLEST_COUNT if restricted else 1)
+        named = (
+            f"Purity {number(row.purity)}, precision {percent(row.precision)}, "
+            f"recall {percent(row.recall)}. "
+        )
+        facts = (
+            f"{named * tested}{percent(row.field_share)} of its activation is on this field. "
+            f"Where it fires, it adds {number(row.effect)} to the log-odds of {people.classes[-1]}."
+        )
+        if restricted:
+            examples = _top_levels(active, seen.level[:, row.feature].numpy(), levels[field])
+        else:
+            examples = _top_people(active, people, field)
+        card = {"id": row.feature, "name": row.name, "facts": facts, "examples": examples}
+        card["histogram"] = [None if restricted and 0 < n < SMALLEST_COUNT else n for n in counts]
+        keys = {"purity": row.purity * tested, "effect": abs(row.effect), "weight": row.weight}
+        cards.append(card | {key: float(f"{v:.3g}") for key, v in keys.items()} | {"top": top})
+    if not cards:
+        return say(f"No feature fires on {SMALLEST_COUNT} test patients.")
+    data = json.dumps(cards, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    script = files("monosem.report").joinpath("browser.js").read_text(encoding="utf-8")
+    return Html(
+        f'<div class="ms-browser">{CONTROLS}<script type="application/json">{data}</script>'
+        f"<script>{script}</script></div>"
+    )
+
+
+def _top_people(active: np.ndarray, people: Cohort, field: int) -> list[str]:
+    wording = people.fields[field].wording
+    return [
+        f"{number(active[row])} on “{wording} {people.values.iat[row, field]}”, "
+        f"patient {people.labels.index[row]} ({people.labels.iat[row]})"
+        for row in np.argsort(-active, kind="stable")[:EXAMPLES]
+    ]
+
+
+def _top_levels(active: np.ndarray, level: np.ndarray, levels: Levels) -> list[str]:
+    means = pd.Series(active).groupby(level).agg(["mean", "size"]).drop(-1, errors="ignore")
+    shared = means[(means["size"] >= SMALLEST_COUNT) & (means["mean"] > 0)]
+    return [
+        f"{number(mean)} on average for {levels.name(own, own)} ({size} people)"
+        for own, mean, size in shared.nlargest(EXAMPLES, "mean").itertuples()
+    ]

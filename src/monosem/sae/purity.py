@@ -1,0 +1,133 @@
+"""How purely a unit marks one field, and one range of that field's values."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor
+
+from monosem.classifier.activations import Activations
+from monosem.classifier.fields import field_means
+from monosem.cohorts.levels import Levels
+from monosem.cohorts.study import SMALLEST_COUNT, Cohort
+from monosem.sae.model import SparseAutoencoder
+from monosem.tensors import load_tensors, save_tensors
+
+
+@dataclass(frozen=True)
+class Names:
+    """Each unit's field and range of levels. A unit with no name has the empty range."""
+
+    field: Int[Tensor, " units"]
+    low: Int[Tensor, " units"]
+    high: Int[Tensor, " units"]
+
+    def words(self, people: Cohort, levels: list[Levels]) -> list[str]:
+        """Such as `delayed recall, 3 or less`."""
+        ranges = zip(self.field.tolist(), self.low.tolist(), self.high.tolist(), strict=True)
+        return [
+            f"{people.fields[f].wording}, {levels[f].name(a, b) if a <= b else 'any value'}"
+            for f, a, b in ranges
+        ]
+
+    def save(self, path: Path) -> None:
+        """All three in one file."""
+        save_tensors(path, vars(self))
+
+    @classmethod
+    def load(cls, path: Path) -> "Names":
+        """What `save` wrote."""
+        return cls(**load_tensors(path)[0])
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What each unit did in each person's record."""
+
+    inside: Float[Tensor, "people units"]  # the mean activation on its own field's span
+    total: Float[Tensor, "people units"]  # the same, summed over all fields
+    level: Int[Tensor, "people units"]  # of the person's value in the unit's field
+    fits: Bool[Tensor, "people units"]  # whether the name describes that value
+
+    def rows(self, rows: np.ndarray) -> "Evidence":
+        """Some of the people."""
+        return Evidence(*(tensor[rows] for tensor in vars(self).values()))
+
+
+def _cells(sae: SparseAutoencoder, found: Activations, fields: int) -> Iterator[Tensor]:
+    sizes = found.record.bincount().tolist()
+    for h, field in zip(found.h.split(sizes), found.field.split(sizes), strict=True):
+        yield field_means(sae.encode(h), field, fields).cpu()
+
+
+def _correlation(a: Float[Tensor, "people ..."], b: Float[Tensor, "people ..."]) -> Tensor:
+    """Along the people. A side that does not vary marks nothing, and scores zero."""
+    a, b = a - a.mean(0), b - b.mean(0)
+    return (a * b).sum(0) / (a.norm(dim=0) * b.norm(dim=0)).clamp(min=1e-9)
+
+
+def name_units(
+    sae: SparseAutoencoder, found: Activations, people: Cohort, levels: list[Levels]
+) -> Names:
+    """The field where each unit is most active, and the range that it correlates with best."""
+    mass = torch.zeros(len(people.fields), len(sae.decoder))
+    for cell in _cells(sae, found, len(people.fields)):
+        mass += cell
+    field, low = mass.argmax(0), torch.ones(len(sae.decoder), dtype=torch.long)
+    high = torch.zeros_like(low)
+    seen = evidence(sae, found, people, levels, Names(field, low, high))
+    for f, own in enumerate(levels):
+        units = ((field == f) & ((seen.inside > 0).sum(0) >= SMALLEST_COUNT)).nonzero()[:, 0]
+        if len(units) and len(own):
+            ranges, level = torch.tensor(own.ranges()), seen.level[:, units[:1]]
+            within = ((level >= ranges[:, 0]) & (level <= ranges[:, 1])).float()
+            active = seen.inside[:, units]
+            r = torch.stack([_correlation(active, column[:, None]) for column in within.T])
+            best, place = r.max(0)
+            low[units[best > 0]], high[units[best > 0]] = ranges[place[best > 0]].T
+    return Names(field, low, high)
+
+
+def evidence(
+    sae: SparseAutoencoder, found: Activations, people: Cohort, levels: list[Levels], names: Names
+) -> Evidence:
+    """The units' activations on these people, beside what their names say."""
+    cells = _cells(sae, found, len(people.fields))
+    pairs = [(cell.gather(0, names.field[None])[0], cell.sum(0)) for cell in cells]
+    inside, total = map(torch.stack, zip(*pairs, strict=True))
+    codes = [own.of(people.values[f.name]) for own, f in zip(levels, people.fields, strict=True)]
+    level = torch.from_numpy(np.stack(codes, 1))[:, names.field]
+    return Evidence(inside, total, level, (level >= names.low) & (level <= names.high))
+
+
+def purity(seen: Evidence) -> pd.DataFrame:
+    """A row a unit. Purity is its field's share of its activation, times its range's correlation.
+
+    Precision is the share of its activation that the name describes. Recall is the share of the
+    described people on whose value it fires.
+    """
+    mass = seen.total.sum(0)
+    share = seen.inside.sum(0) / mass
+    correlation = _correlation(seen.inside, seen.fits.float())
+    columns = {
+        "weight": mass / mass.sum(),
+        "field_share": share,
+        "range_correlation": correlation,
+        "purity": share * correlation,
+        "precision": (seen.inside * seen.fits).sum(0) / mass,
+        "recall": ((seen.inside > 0) & seen.fits).sum(0) / seen.fits.sum(0),
+        "fired": (seen.inside > 0).sum(0),
+        "described": seen.fits.sum(0),
+    }
+    return pd.DataFrame({name: column.numpy() for name, column in columns.items()})
+
+
+def mean_purity(seen: Evidence) -> float:
+    """The units' purities, weighted by their activation, so that rare units cannot flatter it."""
+    return float(
+        (seen.inside.sum(0) * _correlation(seen.inside, seen.fits.float())).sum() / seen.total.sum()
+    )
