@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from monosem.attribution.attention import attention_scores
 from monosem.attribution.explanations import Explanations, Key
 from monosem.attribution.methods import Method
 from monosem.attribution.patient import Patient, each_patient
@@ -37,14 +38,21 @@ def explain(
     routes: Collection[str],
     settings: AttributionSettings,
     seed: int,
+    group: str = "",
 ) -> Explanations:
-    """Every method's scores by every route, for each person and their neighbours."""
+    """Every method's scores by every route, for each person and their neighbours.
+
+    A person who is in several groups gets another random control in each.
+    """
     facts, scores = [], []
     for patient in each_patient(Patient, classifier, people, reference, settings, seed):
         tokens = patient.tokens.to(torch.device("cpu"))
         found, logits = token_scores(patient, sae, methods, routes)
+        attended = attention_scores(patient, sae)
+        found["transmm", "position"] = attended["transmm"]
+        found["gated_attention", "sae"] = attended["gated_attention"]
         field, is_value = tokens.field[tokens.content], tokens.is_value[tokens.content]
-        scores.append(found | controls(field, is_value, len(logits), patient.seed))
+        scores.append(found | controls(field, is_value, len(logits), derive(patient.seed, group)))
         x = patient.points[:, patient.content].flatten(1).cpu()
         facts.append(
             {

@@ -46,6 +46,11 @@ class Patient:
         return neighbourhood(x, self.tokens.content, self.settings, self.seed)
 
     @cached_property
+    def states(self) -> Float[Tensor, "points content width"]:
+        """h at x and at its neighbours."""
+        return self.trunk(self.points)
+
+    @cached_property
     def starts(self) -> Float[Tensor, "starts tokens d"]:
         """x̄ and the baselines. Neighbours share them."""
         return self.reference.starts(self.points[:1], self.tokens)

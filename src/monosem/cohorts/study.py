@@ -7,7 +7,7 @@ from typing import Literal
 import pandas as pd
 
 from monosem.cohorts.text import Field, Record, write_record
-from monosem.seeds import derive
+from monosem.seeds import derive, generator
 
 SMALLEST_COUNT = 5  # a restricted cohort's pages show nothing that fewer people share
 
@@ -48,6 +48,10 @@ class Cohort:
     def fitting(self) -> "Cohort":
         """The people whom references and donors come from: never a test patient."""
         return self.select(self.parts.index[self.parts.isin(["train", "reference"])])
+
+    def shuffled(self, most: int, seed: int) -> "Cohort":
+        """Up to `most` people, in random order."""
+        return self.select(generator(seed, "people").permutation(self.labels.index)[:most].tolist())
 
     def sample(self, per_class: int, seed: int) -> "Cohort":
         """Up to `per_class` people of each class in turn. A larger sample holds a smaller one."""

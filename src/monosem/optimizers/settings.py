@@ -61,6 +61,24 @@ class OptimizerSettings(Section):
         return self
 
 
+class FEOSettings(Section):
+    """FEO's queries, network and loss, and its costliest rival."""
+
+    people: int = Field(800, ge=2)  # training patients that it learns from, at most
+    queries: PositiveInt = 12_000  # swaps that it learns from, in the binary task
+    queries_elsewhere: PositiveInt = 6_000
+    width: PositiveInt = 16  # hidden units for each field
+    rank: PositiveInt = 4  # numbers in a field's code
+    steps: PositiveInt = 400
+    batch_size: PositiveInt = 128  # people, each with all their queries
+    learning_rate: PositiveFloat = 3e-3
+    stability: NonNegativeFloat = 1.0
+    sparseness: NonNegativeFloat = 0.12  # the weight of a shortfall from `gini`
+    gini: float = Field(0.62, ge=0, le=1)
+    shapley_patients: PositiveInt = 8  # of each class
+    permutations: PositiveInt = 32
+
+
 FourLambdas = tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]
 
 

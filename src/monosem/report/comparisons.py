@@ -1,5 +1,7 @@
 """Paired tests, as tables, figures and sentences."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from monosem.report.figures import figure, one_legend, palette, panels
@@ -10,9 +12,11 @@ from monosem.report.tables import count, large_enough, number, p_value, table
 from monosem.stats import LOGGED
 
 
-def tests_table(tests: pd.DataFrame, restricted: bool) -> Html:
+def tests_table(tests: pd.DataFrame, restricted: bool, metrics: Sequence[str] = DECIDING) -> Html:
     """A family's tests, with a tab for each task and split, and within it for each metric."""
     keys = ["method", *(key for key in ("class", "route") if len(set(tests.get(key, ()))) > 1)]
+    if tests.method.nunique() == 1 and tests.against.nunique() > 1:  # one method against many
+        keys = ["against", "against_route"]
     caption = (
         "Paired differences; for RIS and ROS, of natural logs. d is Cohen's, r the rank-biserial. "
         f"q is adjusted over this family's {tests.p_wilcoxon.count()} tests."
@@ -20,7 +24,8 @@ def tests_table(tests: pd.DataFrame, restricted: bool) -> Html:
 
     def of_metric(part: pd.DataFrame, metric: str) -> Html:
         shown = named(large_enough(in_method_order(part[part.metric == metric]), restricted))
-        frame, rows = shown[[*keys, "verdict"]].copy(), list(shown.itertuples())
+        frame = shown[[*keys, "verdict"]].rename(columns={"against_route": "route"})
+        rows = list(shown.itertuples())
         frame["difference [95% CI]"] = [
             f"{number(row.difference)} [{number(row.low)},\u00a0{number(row.high)}]" for row in rows
         ]
@@ -34,7 +39,7 @@ def tests_table(tests: pd.DataFrame, restricted: bool) -> Html:
         return table(frame, f"{direction(metric)}. {caption}")
 
     parts = tests.groupby(["task", "split"], sort=False)
-    return tabs({name(*at): tabs({name(m): of_metric(p, m) for m in DECIDING}) for at, p in parts})
+    return tabs({name(*at): tabs({name(m): of_metric(p, m) for m in metrics}) for at, p in parts})
 
 
 def effects(tests: pd.DataFrame, hue: str, restricted: bool) -> Html:
@@ -58,21 +63,11 @@ def effects(tests: pd.DataFrame, hue: str, restricted: bool) -> Html:
     return figure(fig, f"Mean paired difference and 95% interval, over {shown.n.max()} patients.")
 
 
-def tally(tests: pd.DataFrame) -> str:
+def tally(tests: pd.DataFrame, metrics: Sequence[str] = DECIDING) -> str:
     """How the verdicts fell, metric by metric."""
     parts = []
-    for metric in DECIDING:
+    for metric in metrics:
         counts = tests[tests.metric == metric].verdict.value_counts()
         found = [f"{counts[v]} {v}" for v in ("better", "worse", "undecided") if v in counts]
         parts.append(f"{name(metric)}: {', '.join(found) or 'not tested'}")
     return "; ".join(parts)
-
-
-def stability_claim(tests: pd.DataFrame) -> str:
-    """What a family's RIS and ROS tests say of the claim that its first side is more stable."""
-    verdicts = set(tests[tests.metric.isin(LOGGED)].verdict) - {"undecided"}
-    if len(verdicts) == 2:
-        return "holds for some methods and fails for others"
-    return {"better": "is supported", "worse": "is contradicted"}.get(
-        "".join(verdicts), "is undecided"
-    )

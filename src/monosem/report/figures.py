@@ -25,7 +25,8 @@ matplotlib.rcParams.update(
 warnings.filterwarnings("ignore", "Glyph .* missing from font")
 
 DIVERGING = sns.blend_palette(["#9e1b1b", "white", "#4fb35f"], as_cmap=True)
-_FIXED = dict(zip(map(name, METHODS), sns.color_palette("tab20"), strict=False)) | {
+_COLOURS = [*sns.color_palette("tab20"), "black"]
+_FIXED = dict(zip(map(name, METHODS), _COLOURS, strict=True)) | {
     name("position"): "#8c8c8c",
     name("pullback"): "#e69f00",
     name("sae"): "#0072b2",

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from monosem.report.class_views import CLASS
-from monosem.report.names import name
+from monosem.report.names import BEYOND, name
 from monosem.report.page import Html
 from monosem.report.tables import table, wide
 
@@ -46,7 +46,7 @@ def linearity_verdict(checks: pd.DataFrame) -> str:
         if not {"teo_umap", "teo", "random"} <= set(values):
             continue
         values = values.dropna(subset="teo_umap")
-        methods = values.drop(columns=[*MERGED, "random"], errors="ignore").max(axis=1)
+        methods = values.drop(columns=[*MERGED, *BEYOND], errors="ignore").max(axis=1)
         rivals = {"the best method": methods, "TEO": values.teo, "the control": values.random}
         wins = {rival: int((values.teo_umap > other).sum()) for rival, other in rivals.items()}
         fewest, classes = min(wins.values()), len(values)

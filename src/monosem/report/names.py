@@ -16,11 +16,21 @@ METHODS = {
     "teo": "TEO",
     "teo_umap": "TEO-UMAP",
     "deo": "DEO",
+    "feo": "FEO",
+    "quadratic": "Quadratic aggregate",
+    "transmm": "TransMM",
+    "gated_attention": "Gated attention",
+    "occlusion": "Occlusion",
+    "shapley": "Sampled Shapley",
+    "additive": "Lookup table",
     "input_gradient": "Input gradient",
     "random": "Random control",
     "constant": "Constant control",
 }
+# Methods that the clinical paper does not have, and that so stay out of the tests of its claims.
+BEYOND = tuple(METHODS)[tuple(METHODS).index("feo") :]
 NAMES = METHODS | {
+    "teo_printed": "TEO, Eq. 33 as printed",
     "binary": "Binary",
     "three_class": "Three classes",
     "multi_class": "All classes",
@@ -35,6 +45,20 @@ NAMES = METHODS | {
     "ris": "RIS",
     "ros": "ROS",
     "faithfulness": "Faithfulness",
+    "deletion": "Deletion area",
+    "insertion": "Insertion area",
+    "unrelated_share": "Share on unrelated fields",
+    "random_head": "Similarity, random head",
+    "random_model": "Similarity, random model",
+    "reliance": "The classifier's reliance",
+    "swap_error": "Relative error on swaps",
+    "instability": "Relative change at a neighbour",
+    "chosen": "chosen route",
+    "retest": "Change on retest",
+    "trained": "Trained SAE",
+    "untrained": "Untrained SAE",
+    "neurons": "Neurons",
+    "components": "Principal components",
     "accuracy": "Accuracy",
     "f1": "F1",
     "roc_auc": "ROC-AUC",
@@ -76,6 +100,7 @@ KEYS = (
     "metric",
     "variant",
     "regime",
+    "dictionary",
 )
 
 

@@ -1,5 +1,7 @@
 """The metrics of explanations, as figures and tables."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 import seaborn as sns
 
@@ -7,7 +9,7 @@ from monosem.report.figures import figure, log_axis, one_legend, palette, panels
 from monosem.report.names import in_method_order, name, named
 from monosem.report.page import Html, say, tabs
 from monosem.report.tables import count, large_enough, number, table, wide
-from monosem.stats import LOGGED, patient_means
+from monosem.stats import LOGGED, LOWER_IS_BETTER, patient_means
 
 DECIDING = ("gini", "ris", "ros", "faithfulness")
 ROUTES = ("position", "pullback", "sae", "input")
@@ -15,12 +17,17 @@ ROUTES = ("position", "pullback", "sae", "input")
 
 def direction(metric: str) -> str:
     """A metric's name, and which way is better."""
-    return f"{name(metric)} ({'lower' if metric in LOGGED else 'higher'} is better)"
+    return f"{name(metric)} ({'lower' if metric in LOWER_IS_BETTER else 'higher'} is better)"
 
 
-def box_plots(scores: pd.DataFrame, restricted: bool) -> Html:
-    """Each metric's spread over the patients of one task and split."""
-    scores = in_method_order(patient_means(scores))
+def box_plots(
+    scores: pd.DataFrame, restricted: bool, metrics: Sequence[str] = DECIDING, against: str = ""
+) -> Html:
+    """Each metric's spread over the patients of one task and split.
+
+    The median of the method `against` is drawn as a line: nearer to it is then better.
+    """
+    scores = in_method_order(patient_means(scores[scores.metric.isin(metrics)]))
     people = scores.patient.nunique()
     scores = scores.assign(n=scores.groupby(["method", "route", "metric"]).value.transform("count"))
     shown = named(large_enough(scores, restricted)).dropna(subset="value")
@@ -28,9 +35,9 @@ def box_plots(scores: pd.DataFrame, restricted: bool) -> Html:
         return say("Too few people to show.")
     routes = [name(route) for route in ROUTES if route in set(scores.route)]
     order = list(shown.method.unique())
-    fig, axes = panels(len(DECIDING), 4, height=0.8 + 0.34 * len(order), sharey=True)
+    fig, axes = panels(len(metrics), 4, height=0.8 + 0.3 * len(order), sharey=True)
     look = {"order": order, "hue_order": routes, "palette": palette(routes), "linewidth": 0.7}
-    for ax, metric in zip(axes, DECIDING, strict=True):
+    for ax, metric in zip(axes, metrics, strict=True):
         part = shown[shown.metric == name(metric)]
         part = part[part.value > 0] if metric in LOGGED else part
         if not part.empty:
@@ -38,13 +45,18 @@ def box_plots(scores: pd.DataFrame, restricted: bool) -> Html:
             sns.boxplot(part, x="value", y="method", hue="route", ax=ax, **look, **spread)
             if metric in LOGGED:
                 log_axis(ax, "x")
-        ax.set(xlabel=direction(metric).replace(" (", "\n("), ylabel=None)
+        if against:
+            ax.axvline(part.value[part.method == name(against)].median(), color="k", linewidth=0.8)
+        label = name(metric) if against else direction(metric).replace(" (", "\n(")
+        ax.set(xlabel=label, ylabel=None)
     one_legend(fig)
-    caption = (
-        f"Median, quartiles and 10th to 90th percentiles over {people} test patients. A perfectly "
-        "stable explanation, such as the constant, has no place on the logarithmic axes."
-    )
-    if undefined := int(scores[scores.metric.isin(DECIDING)].value.isna().sum()):
+    caption = f"Median, quartiles and 10th to 90th percentiles over {people} test patients."
+    sizes = scores.groupby("method", sort=False).patient.nunique()
+    for method, n in sizes[sizes < people].items():
+        caption += f" {name(method)} explains {count(n, restricted)} of them."
+    if set(metrics) & set(LOGGED):
+        caption += " A perfectly stable explanation, such as the constant, is off the log axes."
+    if undefined := int(scores.value.isna().sum()):
         caption += f" Undefined values left out: {count(undefined, restricted)}."
     return figure(fig, caption)
 
@@ -64,9 +76,12 @@ def paper_table(summary: pd.DataFrame, task: str, split: str, restricted: bool) 
         )
     sizes = (own.n + own.undefined).groupby(own["class"], sort=False).max()
     people = "; ".join(f"{label}: {count(n, restricted)}" for label, n in sizes.items())
+    fewer = own[own.n + own.undefined < own["class"].map(sizes)]
+    for method, part in fewer.groupby("method"):
+        people += f". {name(method)}: {count((part.n + part.undefined).max(), restricted)} a class"
     own = own.assign(route=own.route.replace("input", "position"))  # neither uses the SAE
     columns = [(c, name(r)) for c in sizes.index for r in ROUTES if r in set(own.route)]
-    visible = large_enough(own, restricted).index
+    visible = large_enough(own, restricted).index.union(own.index[own.n == 0])
     cells = [
         _cell(row, restricted) if row.Index in visible else "hidden" for row in own.itertuples()
     ]
@@ -79,5 +94,7 @@ def paper_table(summary: pd.DataFrame, task: str, split: str, restricted: bool) 
 
 
 def _cell(row: pd.Series, restricted: bool) -> str:
+    if not row.n:
+        return "undefined"
     gaps = f"; {count(row.undefined, restricted)} undefined" if row.undefined else ""
     return f"{number(row.mean)} ±\u00a0{number(row.sd)} ({number(row.median)}{gaps})"

@@ -1,0 +1,69 @@
+"""The additive rival: one score for each field and value, whatever the other fields hold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from jaxtyping import Float, Int
+from scipy import sparse
+from sklearn.linear_model import Ridge
+from torch import Tensor
+
+from monosem.cohorts.levels import Levels, fit_levels
+from monosem.cohorts.study import Cohort
+from monosem.optimizers.queries import Queries
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Each value has an entry of its own and one for its level, which a new value falls back on."""
+
+    levels: list[Levels]
+    values: list[pd.Index]
+
+    def __len__(self) -> int:
+        return sum(len(a) + len(b) + 2 for a, b in zip(self.levels, self.values, strict=True))
+
+    def of(self, people: Cohort) -> np.ndarray:
+        """People by fields by the two entries. What has none gets one that stays zero."""
+        entries, start = [], 1
+        for (_, column), levels, values in zip(
+            people.values.items(), self.levels, self.values, strict=True
+        ):
+            own = start + len(levels) + 1
+            entries.append([start + levels.of(column), own + values.get_indexer(column)])
+            start = own + len(values) + 1
+        return np.transpose(entries, (2, 0, 1))
+
+
+@dataclass(frozen=True)
+class LookupTable:
+    """φ_i = T_i(x_i) − the training mean of T_i."""
+
+    columns: Columns
+    entries: Float[Tensor, "columns classes"]
+    centre: Float[Tensor, "fields classes"]
+
+    def scores(
+        self, people: Cohort, target: Int[Tensor, " people"]
+    ) -> Float[Tensor, "people fields"]:
+        """Each field's score for each person's class in `target`."""
+        phi = self.entries[self.columns.of(people)].sum(2) - self.centre
+        return phi[torch.arange(len(people)), :, target]
+
+
+def fit_lookup(queries: Queries) -> LookupTable:
+    """The ridge regression of each drop on the swapped fields' entries, patient minus donor."""
+    people = queries.people
+    columns = Columns(fit_levels(people), [pd.Index(c.unique()) for _, c in people.values.items()])
+    entries, (query, field) = columns.of(people), queries.subset.numpy().nonzero()
+
+    def indicator(who: Tensor) -> sparse.csr_array:
+        places = query.repeat(2), entries[who.numpy()[query], field].ravel()
+        return sparse.csr_array((np.ones(2 * len(query)), places), (len(queries), len(columns)))
+
+    ridge = Ridge(alpha=10.0, fit_intercept=False, solver="lsqr", tol=1e-6)
+    ridge.fit(indicator(queries.patient) - indicator(queries.donor), queries.drop.numpy())
+    table = torch.from_numpy(ridge.coef_.T).float()
+    return LookupTable(columns, table, table[entries].sum(2).mean(0))

@@ -1,0 +1,38 @@
+"""What explanations cost, in passes of the classifier."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from monosem.report.figures import figure, log_axis, one_legend, palette, panels
+from monosem.report.names import in_method_order, name
+from monosem.report.page import Html, say
+from monosem.report.tables import large_enough
+
+MARKERS = {"position": "o", "sae": "^", "input": "s"}
+
+
+def cost_figure(costs: pd.DataFrame, restricted: bool) -> Html:
+    """Faithfulness against `passes` a patient, and the total with the `training` passes."""
+    costs = in_method_order(large_enough(costs, restricted))
+    if costs.empty:
+        return say("Too few people to show.")
+    fig, (each, total) = panels(2, height=4.2)
+    colours, patients = palette(map(name, costs.method)), np.geomspace(1, 1e4)
+    for (method, route), own in costs.groupby(["method", "route"], sort=False):
+        look: dict[str, Any] = {"color": colours[name(method)], "label": name(method)}
+        each.plot(own.passes, own["mean"], marker=MARKERS[route], **look)
+        if method in ("feo", "occlusion", "shapley"):
+            total.plot(patients, own.training.max() + patients * own.passes.max(), **look)
+    each.set(xlabel="passes a patient", ylabel="faithfulness")
+    total.set(xlabel="patients explained", ylabel="passes in all, with training")
+    for ax, which in [(each, "x"), (total, "x"), (total, "y")]:
+        log_axis(ax, which)
+    one_legend(fig)
+    caption = (
+        f"Left: mean faithfulness on the {costs.n.max()} test patients who have Shapley values. A "
+        "triangle is with the SAE, and the line joins growing numbers of permutations. Right: FEO "
+        "breaks even where the lines cross."
+    )
+    return figure(fig, caption)
