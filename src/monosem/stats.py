@@ -7,7 +7,8 @@ import pandas as pd
 from scipy import stats
 
 Key = tuple[str, str]  # method and route
-LOGGED = ("ris", "ros")  # maxima of ratios: compared on logs, and better when lower
+LOGGED = ("ris", "ros")  # maxima of ratios, which are compared on logs
+LOWER_IS_BETTER = (*LOGGED, "deletion", "random_head", "random_model", "retest", "pixel_flipping")
 ALPHA = 0.05
 RESOLUTION = 1e-6  # of the values' size; float32 cannot tell smaller differences from round-off
 STATISTICS = ["difference", "low", "high", "t", "p_t", "w", "p_wilcoxon", "d", "r"]
@@ -84,7 +85,7 @@ def compare(
     tests["q_t"] = benjamini_hochberg(tests.p_t)
     tests["q_wilcoxon"] = benjamini_hochberg(tests.p_wilcoxon)
     clear = (tests.q_t < ALPHA) & (tests.q_wilcoxon < ALPHA) & (tests.difference * tests.r > 0)
-    gain = tests.difference.where(~tests.metric.isin(LOGGED), -tests.difference)
+    gain = tests.difference.where(~tests.metric.isin(LOWER_IS_BETTER), -tests.difference)
     return tests.assign(verdict=np.select([~clear, gain > 0], ["undecided", "better"], "worse"))
 
 

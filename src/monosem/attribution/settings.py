@@ -1,6 +1,6 @@
 """Settings of the explanations, and of whom they are computed for."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
@@ -18,6 +18,10 @@ class AttributionSettings(Section):
     neighbours: PositiveInt = 4
     noise: PositiveFloat = 0.05  # a neighbour's distance, as a share of each token's norm
 
+    def alone(self) -> Self:
+        """The same, for patients whose stability is not measured."""
+        return self.model_copy(update={"neighbours": 0})
+
 
 class Sample(Section):
     """Patients of each class who are explained in one task."""
@@ -32,3 +36,4 @@ class PatientSettings(Section):
 
     binary: Sample = Sample(iid=20, ood=6, optimizer=12)
     other: Sample = Sample(iid=6, ood=6, optimizer=4)
+    checked: PositiveInt = 8  # test patients a class who are retested, and met by random models

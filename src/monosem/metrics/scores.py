@@ -1,9 +1,11 @@
 """Every metric of every explanation, as tidy tables."""
 
+from collections.abc import Mapping
+
 import pandas as pd
 import torch
 
-from monosem.attribution.explanations import Explanations, Scores
+from monosem.attribution.explanations import Explanations, Key, Scores
 from monosem.classifier.odds import log_odds
 from monosem.metrics.faithfulness import Swaps, faithfulness, pearson
 from monosem.metrics.sparseness import gini
@@ -24,19 +26,28 @@ def score_table(
     explained: Explanations, labels: pd.Series, swaps: Swaps, **where: object
 ) -> pd.DataFrame:
     """A row for each patient, method, route and metric. An undefined value stays as NaN."""
-    patients, content = list(explained.patients), explained.field >= 0
+    labels, content = labels[list(explained.patients)], explained.field >= 0
     tables = []
-    for (method, route), scores in explained.scores.items():
+    for key, scores in explained.scores.items():
         own = zip(scores[:, 0], content, strict=True)
         metrics = paper_metrics(explained, scores) | {
             "token_gini": torch.stack([gini(row[kept]) for row, kept in own]),
             "faithfulness": faithfulness(explained.by_field(scores)[:, 0], swaps),
         }
-        keys = where | {"class": labels[patients].to_numpy(), "patient": patients}
-        keys |= {"method": method, "route": route}
-        for metric, values in metrics.items():
-            tables.append(pd.DataFrame(keys | {"metric": metric, "value": values.numpy()}))
+        tables.append(patient_rows(labels, key, metrics, **where))
     return pd.concat(tables, ignore_index=True)
+
+
+def patient_rows(
+    labels: pd.Series, key: Key, metrics: Mapping[str, torch.Tensor], **where: object
+) -> pd.DataFrame:
+    """One explanation's metrics for the patients of `labels`, in the layout of scores.csv."""
+    keys = where | {"class": labels.to_numpy(), "patient": labels.index}
+    keys |= {"method": key[0], "route": key[1]}
+    return pd.concat(
+        pd.DataFrame(keys | {"metric": metric, "value": values.numpy()})
+        for metric, values in metrics.items()
+    )
 
 
 def agreement(explained: Explanations, route: str) -> pd.DataFrame:

@@ -1,6 +1,6 @@
-"""Settings of the faithfulness test."""
+"""Settings of the faithfulness test, the other checks and the audit."""
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from monosem.settings import Section
 
@@ -12,3 +12,15 @@ class FaithfulnessSettings(Section):
     subsets_elsewhere: int = Field(16, ge=4)
     donors: int = Field(8, ge=2)  # drawn afresh for each subset
     share: float = Field(0.25, gt=0, lt=1)  # of the fields, in each subset
+
+
+class CheckSettings(Section):
+    """The checks on which nothing is trained."""
+
+    intervals: PositiveInt = 8  # of the deletion and insertion curves
+
+
+class AuditSettings(Section):
+    """The audit of the paper's own procedure."""
+
+    tokenizer: str = "answerdotai/ModernBERT-base"  # whose tokens are counted against 512

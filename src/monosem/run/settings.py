@@ -13,8 +13,8 @@ from monosem.attribution.settings import AttributionSettings, PatientSettings
 from monosem.classifier.settings import AdaptationSettings, ClassifierSettings, ComparisonSettings
 from monosem.cohorts.settings import RecordSettings
 from monosem.errors import UserError
-from monosem.metrics.settings import FaithfulnessSettings
-from monosem.optimizers.settings import MapSettings, OptimizerSettings, SweepSettings
+from monosem.metrics.settings import AuditSettings, CheckSettings, FaithfulnessSettings
+from monosem.optimizers.settings import FEOSettings, MapSettings, OptimizerSettings, SweepSettings
 from monosem.report.judge.settings import JudgeSettings
 from monosem.sae.settings import SAESettings, VariantSettings
 from monosem.settings import Section
@@ -37,8 +37,11 @@ class Settings(Section):
     patients: PatientSettings = PatientSettings()
     faithfulness: FaithfulnessSettings = FaithfulnessSettings()
     optimizer: OptimizerSettings = OptimizerSettings()
+    feo: FEOSettings = FEOSettings()
     sweeps: SweepSettings = SweepSettings()
     maps: MapSettings = MapSettings()
+    checks: CheckSettings = CheckSettings()
+    audit: AuditSettings = AuditSettings()
     judge: JudgeSettings = JudgeSettings()
     images: ImageSettings = ImageSettings()
 
