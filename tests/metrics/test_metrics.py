@@ -1,14 +1,12 @@
-import sys
-from unittest import mock
-
 import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
-from toys import toy_cohort
+from toys import Additive, toy_cohort
 
+from monosem.metrics.artefact import import_quantus
 from monosem.metrics.faithfulness import Swaps, faithfulness, noise_ceiling, pearson
 from monosem.metrics.settings import FaithfulnessSettings
 from monosem.metrics.sparseness import gini
@@ -21,11 +19,8 @@ def draws(*shape, seed=0):
 
 
 def test_gini_equals_quantus_sparseness():
-    # Quantus imports OpenCV, which needs libGL and which Sparseness does not use.
-    with mock.patch.dict(sys.modules, {"cv2": mock.Mock()}):
-        import quantus
     scores = (draws(20, 1, 24) ** 3).numpy()
-    metric = quantus.Sparseness(disable_warnings=True)
+    metric = import_quantus().Sparseness(disable_warnings=True)
     expected = metric(model=None, x_batch=scores, y_batch=np.zeros(20, int), a_batch=scores)
     np.testing.assert_allclose(gini(torch.from_numpy(scores[:, 0])), expected, atol=1e-5)
 
@@ -65,17 +60,6 @@ def test_pearson_equals_scipys_and_is_undefined_for_a_constant():
     a, b = draws(5, 30), draws(5, 30, seed=1)
     np.testing.assert_allclose(pearson(a, b), stats.pearsonr(a, b, axis=1).statistic)
     assert pearson(torch.full((7,), 0.1), torch.arange(7.0)).isnan()
-
-
-class Additive:
-    """Log-odds that are a weighted sum of the numbers in the text."""
-
-    weights = np.array([0.05, 0, 0.4, -0.02])
-
-    def logits(self, records):
-        cells = [[r.text[s.value_start : s.value_end] for s in r.spans] for r in records]
-        numbers = np.array([[float(c) if c.isdigit() else 0 for c in row] for row in cells])
-        return torch.tensor(np.c_[np.zeros(len(cells)), numbers @ self.weights + 20])
 
 
 def test_true_effects_are_faithful_and_their_negation_is_not():

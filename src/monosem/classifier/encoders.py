@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel
@@ -30,11 +31,9 @@ TINY = {
 
 
 def load_encoder(name: str, texts: Iterable[str]) -> tuple[PreTrainedModel, Tokenizer]:
-    """An encoder and its tokenizer. Only a tiny encoder reads `texts`, to learn its words."""
-    logging.set_verbosity_error()  # a checkpoint's unused heads are no news
-    logging.disable_progress_bar()
+    """An encoder and its tokenizer."""
+    tokenizer = load_tokenizer(name, texts)
     if name in TINY:
-        tokenizer = _word_tokenizer(texts)
         config = AutoConfig.for_model(
             name.removeprefix("tiny-"),
             vocab_size=tokenizer.get_vocab_size(),
@@ -45,16 +44,29 @@ def load_encoder(name: str, texts: Iterable[str]) -> tuple[PreTrainedModel, Toke
             **TINY[name],
         )
         return AutoModel.from_config(config), tokenizer
+    return _pretrained(AutoModel, name, dtype="float32"), tokenizer
+
+
+def load_tokenizer(name: str, texts: Iterable[str]) -> Tokenizer:
+    """An encoder's tokenizer. Only a tiny encoder's reads `texts`, to learn its words."""
+    if name in TINY:
+        return _word_tokenizer(texts)
+    return _pretrained(AutoTokenizer, name).backend_tokenizer
+
+
+def _pretrained(kind: Any, name: str, **options: str) -> Any:
+    logging.set_verbosity_error()  # a checkpoint's unused heads are no news
+    logging.disable_progress_bar()
     source = {"revision": REVISIONS.get(name, "main"), "trust_remote_code": False}
     try:
-        encoder = AutoModel.from_pretrained(name, dtype="float32", **source)
-        return encoder, AutoTokenizer.from_pretrained(name, **source).backend_tokenizer
+        return kind.from_pretrained(name, **source, **options)
     except (OSError, ValueError) as error:
         where = "that folder" if Path(name).is_dir() else "the Hugging Face hub or its cache"
         raise UserError(
             f"Could not load the encoder {name!r} from {where}: {str(error).splitlines()[0]}\n"
             "Check the name and the connection, put the model's folder in its place "
-            "(classifier.encoder, comparison.encoders), or use SCALE=smoke, which needs no hub."
+            "(classifier.encoder, comparison.encoders, audit.tokenizer), or use SCALE=smoke, which "
+            "needs no hub."
         ) from error
 
 

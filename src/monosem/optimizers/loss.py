@@ -39,6 +39,19 @@ def loss_terms(
     }
 
 
+def printed_terms(
+    output: Scores, target: Scores, explained: Explanations, variance: float
+) -> dict[str, Tensor]:
+    """Eq. 33 as the paper prints it: 1 / RIS, 1 / ROS, Gini and the plain MSE."""
+    metrics = paper_metrics(explained, output)
+    return {
+        "ris": _mean(1 / metrics["ris"][metrics["ris"] > 0]),
+        "ros": _mean(1 / metrics["ros"][metrics["ros"] > 0]),
+        "density": metrics["gini"].mean(),
+        "similarity": (output - target)[:, 0][explained.field >= 0].square().mean(),
+    }
+
+
 def umap_term(output: Scores, explained: Explanations, settings: ConstraintSettings) -> Tensor:
     """A.4's penalty on a group of patients. Features are fields: token positions do not align."""
     u = feature_umap(explained.by_field(output)[:, 0], settings)
@@ -46,5 +59,9 @@ def umap_term(output: Scores, explained: Explanations, settings: ConstraintSetti
 
 
 def _mean_log(values: Tensor) -> Tensor:
-    defined = values[values > 0]  # a patient whose neighbours all changed class teaches nothing
-    return defined.log10().sum() / max(1, len(defined))
+    # A patient whose neighbours all changed class teaches nothing.
+    return _mean(values[values > 0].log10())
+
+
+def _mean(values: Tensor) -> Tensor:
+    return values.sum() / max(1, len(values))

@@ -1,5 +1,6 @@
 """One trainer for the learned optimizers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import pandas as pd
@@ -48,6 +49,7 @@ def train_optimizer(
     settings: OptimizerSettings,
     seed: int,
     constrained: bool = False,
+    terms_of: Callable[..., dict[str, Tensor]] = loss_terms,
 ) -> tuple[Merger, pd.DataFrame]:
     """A trained optimizer for records of up to `tokens` tokens, and each term's curve.
 
@@ -70,7 +72,7 @@ def train_optimizer(
 
     def checked(explained: Explanations) -> dict[str, float]:
         output, target = merger.scores(explained), channels(explained, weights, route)[..., -1]
-        terms = loss_terms(output, target, explained, variance)
+        terms = terms_of(output, target, explained, variance)
         terms["umap"] = umap_term(output, explained, settings.umap)
         return {LOGS.get(n, n): term.item() for n, term in ({"loss": total(terms)} | terms).items()}
 
@@ -81,7 +83,7 @@ def train_optimizer(
         output, target = merger.batch(batch)
         # ROS has no gradient at a neighbour with exactly the patient's logits. The others teach.
         output.register_hook(torch.nan_to_num)
-        terms = loss_terms(output, target, batch, variance)
+        terms = terms_of(output, target, batch, variance)
         # A constant is perfectly stable, and a new network is nearly one. So similarity leads.
         ramp = min(1, max(0, 4 * step / settings.steps - 1))
         if ramp * lambdas["umap"]:
