@@ -123,7 +123,8 @@ def test_the_page_names_the_field_that_restates_the_label_and_what_is_left_out(p
 
 def test_no_test_patient_reaches_any_fitting_step(project, changed):
     before, after = project / "run", changed / "run"
-    fitted = ["classifier/*", "sae/*", "tables/*_curves.csv", "tables/average_weights.csv"]
+    fitted = ["classifier/*", "sae/*", "tables/*_curves.csv", "tables/*_weights.csv"]
+    fitted += ["feo/*-model-*", "names/*"]
     for pattern in [*fitted, "tables/variant_*.csv", "tables/sweep*.csv"]:
         paths = list(before.glob(pattern))
         assert paths, pattern

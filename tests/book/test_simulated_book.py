@@ -40,7 +40,7 @@ def test_every_page_names_its_cohort_and_scale_and_says_that_the_people_are_simu
 def test_the_front_page_has_every_chapters_answer(pages, run):
     findings = pages[run / "html/index.html"].select(".finding")
     linked = [Path(finding.a["href"]).stem for finding in findings]
-    assert (linked[0], sorted(linked)) == ("60_statistics", CHAPTERS)
+    assert (linked[0], sorted(linked)) == ("75_scorecard", CHAPTERS)
     assert all(finding.select_one(".ms p").text for finding in findings)
 
 
@@ -85,12 +85,43 @@ def test_the_tables_have_their_documented_columns_and_every_method(run):
     assert not scores.drop(columns="value").duplicated().any()
     parts = scores.groupby(["task", "split"])
     assert parts.ngroups == 4
-    for _, part in parts:
+    for (task, split), part in parts:
         on = part.groupby("route").method.agg(set)
-        assert len(on["position"]) == 10
-        assert on["sae"] == on["position"] | {"teo_umap"}
-        assert on["input"] == {"input_gradient", "random", "constant"}
+        known = split == "iid"  # BrainLat has other fields
+        assert (len(on["position"] - {"feo"}), "feo" in on["position"]) == (12, known)
+        assert on["sae"] == on["position"] - {"transmm"} | {"teo_umap", "gated_attention"}
+        rivals = {"additive"} if known else set()
+        rivals |= {"shapley"} if known and task == "binary" else set()
+        assert on["input"] == {"input_gradient", "occlusion", "random", "constant"} | rivals
     assert (scores.query("method == 'constant' and metric == 'ris'").value.dropna() == 0).all()
+
+
+def test_the_front_page_has_the_scorecard_and_its_verdicts_follow_the_intervals(pages, run):
+    claims, card = pd.read_csv(run / "tables/scorecard.csv"), pages[run / "html/index.html"]
+    assert [cell.text for cell in card.select(".ms-card b")] == claims.verdict.tolist()
+    assert ((claims.low > 0) == (claims.verdict == "supported")).all()
+    assert ((claims.high < 0) == (claims.verdict == "contradicted")).all()
+    assert "not the paper's ADNI result itself" in card.select_one(".finding").text
+
+
+def test_the_default_explanation_is_the_most_faithful_on_validation_patients(run):
+    scores = pd.read_csv(run / "tables/validation_scores.csv", dtype={"patient": str})
+    assert set(pd.read_parquet(run / "records/iid.parquet").part[scores.patient]) == {"validation"}
+    means = (
+        scores.query("metric == 'faithfulness'").groupby(["task", "method", "route"]).value.mean()
+    )
+    default = pd.read_csv(run / "tables/default_explanation.csv").set_index(means.index.names)
+    assert list(default.index) == means.groupby("task").idxmax().tolist()
+
+
+def test_the_checks_tell_a_method_that_ignores_the_classifier_from_one_that_does_not(run):
+    checks = pd.read_csv(run / "tables/checks.csv")
+    mean = checks.groupby(["metric", "method"]).value.mean()
+    assert mean["random_model", "additive"] == pytest.approx(1)
+    assert max(mean["random_model", "occlusion"], mean["random_model", "random"]) < 0.6
+    assert mean["deletion", "occlusion"] < mean["deletion", "random"]
+    assert mean["retest", "constant"] == 0 < mean["retest", "occlusion"]
+    assert 0 < mean["unrelated_share", "reliance"] < 1
 
 
 def test_only_test_patients_are_scored(run):

@@ -20,7 +20,9 @@ def classification_quality(targets: Sequence[int], probabilities: np.ndarray) ->
     }
 
 
-def auc_gap(targets: np.ndarray, first: np.ndarray, second: np.ndarray, rows: np.ndarray) -> float:
-    """How far one model's ROC-AUC is above another's, on some rows of a binary task."""
-    truth = targets[rows]
-    return roc_auc_score(truth, first[rows, 1]) - roc_auc_score(truth, second[rows, 1])
+def auc_gap(
+    targets: np.ndarray, first: np.ndarray, others: Sequence[np.ndarray], rows: np.ndarray
+) -> float:
+    """How far one model's ROC-AUC is above the best other's, on some rows of a binary task."""
+    own, *rest = (roc_auc_score(targets[rows], p[rows, 1]) for p in (first, *others))
+    return own - max(rest)

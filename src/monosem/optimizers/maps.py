@@ -62,15 +62,27 @@ def pca_map(phi: pd.DataFrame, components: int) -> tuple[pd.DataFrame, float]:
     Only positive scores count, each patient's scaled by their largest. PC1 runs from 0 to 1 and
     rises with the mean score. PC2 is in the same unit, so that a line stays a line.
     """
-    positive = phi.clip(lower=0)
-    matrix = positive.div(positive.max(axis=1), axis=0).fillna(0).T
-    if (matrix.max() == matrix.min()).all():
-        return pd.DataFrame({"field": phi.columns, "pc1": np.nan, "pc2": np.nan}), np.nan
-    pca = PCA(min(components, *matrix.shape), svd_solver="full")
-    first, second = pca.fit_transform(matrix.to_numpy()).T[:2]
+    matrix, share = _fields_as_points(phi.to_numpy()), pc1_share(phi.to_numpy(), components)
+    if np.isnan(share):
+        return pd.DataFrame({"field": phi.columns, "pc1": np.nan, "pc2": np.nan}), share
+    first, second = PCA(2, svd_solver="full").fit_transform(matrix).T
     first = first if first @ matrix.mean(axis=1) >= 0 else -first
     points = {"field": phi.columns, "pc1": minmax_scale(first), "pc2": second / np.ptp(first)}
-    return pd.DataFrame(points), pca.explained_variance_[0] / pca.explained_variance_.sum()
+    return pd.DataFrame(points), share
+
+
+def pc1_share(phi: np.ndarray, components: int) -> float:
+    """1 when the fields lie on a line. Undefined when they all coincide."""
+    matrix = _fields_as_points(phi)
+    if not np.ptp(matrix, axis=0).any():
+        return np.nan
+    variances = np.linalg.svd(matrix - matrix.mean(0), compute_uv=False)[:components] ** 2
+    return float(variances[0] / variances.sum())
+
+
+def _fields_as_points(phi: np.ndarray) -> np.ndarray:
+    positive = phi.clip(min=0).T
+    return positive / np.where(positive.any(0), positive.max(0), 1)
 
 
 def subgroup_shares(points: pd.DataFrame, by: list[str], threshold: float) -> pd.DataFrame:

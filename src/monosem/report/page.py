@@ -47,13 +47,15 @@ def verbatim(text: str) -> Html:
     return Html(f"<pre>{escape(text)}</pre>")
 
 
-def answer(*sentences: str, paragraphs: bool = False, headline: bool = False) -> Html:
-    """A chapter's computed answer. The book moves it to the top, and onto the front page.
+def answer(*sentences: str, paragraphs: bool = False) -> Html:
+    """A chapter's computed answer. The book moves it to the top, and onto the front page."""
+    said = list(filter(None, sentences))
+    return Html((say(*said) if paragraphs else say(" ".join(said))).markup, "answer")
 
-    There, a headline comes before the other chapters' answers.
-    """
-    said, role = list(filter(None, sentences)), "headline" if headline else "answer"
-    return Html((say(*said) if paragraphs else say(" ".join(said))).markup, role)
+
+def headline(content: Html) -> Html:
+    """An answer that the front page shows before those of the other chapters."""
+    return Html(content.markup, "headline")
 
 
 def captioned(content: str, caption: str) -> Html:

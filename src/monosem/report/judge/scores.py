@@ -1,5 +1,6 @@
 """The judge's choices against chance, and against its choices on random highlights."""
 
+import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
@@ -39,6 +40,13 @@ def totals(scores: pd.DataFrame) -> pd.DataFrame:
     """Each condition's counts over experiments and columns. They share patients: no test fits."""
     counts = ["right", "rounds", "unparsed"]
     return scores.groupby("condition", sort=False, as_index=False)[counts].sum()
+
+
+def gains(answers: pd.DataFrame, column: str, against: str) -> np.ndarray:
+    """For each round of one experiment: 1 if only `column`'s highlights led right, −1 if not."""
+    alone = _marked(answers[answers.condition == HIGHLIGHTS])
+    right = alone.pivot(index="round", columns="column", values="right").astype(int)
+    return (right[column] - right[against]).to_numpy()
 
 
 def against_random(answers: pd.DataFrame) -> pd.DataFrame:

@@ -1,0 +1,71 @@
+"""The paper's claims, each with this run's effect, its interval and a verdict."""
+
+import math
+from collections.abc import Callable, Sequence
+from html import escape
+
+import numpy as np
+import pandas as pd
+
+from monosem.cohorts.study import SMALLEST_COUNT
+from monosem.report.page import Html, captioned
+from monosem.report.tables import number
+from monosem.stats import bootstrap_interval
+
+RULE = (
+    "Every effect is positive if the claim is right. A claim is supported if the 95% interval lies "
+    "above zero, contradicted if it lies below, and otherwise undecided."
+)
+
+
+def claim(
+    source: str,
+    statement: str,
+    measure: str,
+    effect: float = math.nan,
+    interval: tuple[float, float] = (math.nan, math.nan),
+    n: int = 0,
+) -> pd.DataFrame:
+    """One row of the scorecard. With no effect, `measure` says why the claim was not tested."""
+    row = {"source": source, "claim": statement, "measure": measure, "effect": effect}
+    return pd.DataFrame([row | {"low": interval[0], "high": interval[1], "n": n}])
+
+
+def resampled_claim(
+    source: str,
+    statement: str,
+    measure: str,
+    effect: Callable[[np.ndarray], float],
+    classes: Sequence[int],
+    seed: int,
+) -> pd.DataFrame:
+    """A claim whose effect is a function of some rows, with a bootstrap interval."""
+    interval = bootstrap_interval(effect, classes, seed)
+    return claim(
+        source, statement, measure, effect(np.arange(len(classes))), interval, len(classes)
+    )
+
+
+def with_verdicts(claims: pd.DataFrame, restricted: bool) -> pd.DataFrame:
+    """The claims under RULE. An effect among too few restricted people is withheld."""
+    claims = claims.astype({"effect": float, "low": float, "high": float})
+    if restricted:
+        claims.loc[claims.n < SMALLEST_COUNT, ["effect", "low", "high"]] = math.nan
+    cases = [(claims.low > 0, "supported"), (claims.high < 0, "contradicted")]
+    return claims.assign(verdict=pd.Series("undecided", claims.index).case_when(cases))
+
+
+def scorecard(claims: pd.DataFrame, caption: str) -> Html:
+    """A row for each claim, with its verdict in words and in colour."""
+    rows = []
+    for row in claims.itertuples():
+        found = f"{number(row.effect)} [{number(row.low)},\u00a0{number(row.high)}]"
+        effect = "–" if math.isnan(row.effect) else f"{found}<br><small>n = {row.n:,}</small>"
+        rows.append(
+            f"<tr><td>{escape(row.claim)} ({escape(row.source)})<br>"
+            f"<small>{escape(row.measure)}</small></td><td>{effect}</td>"
+            f'<td><b class="ms-{row.verdict}">{row.verdict}</b></td></tr>'
+        )
+    head = "<tr><th>The paper's claim, and its measure</th><th>Effect [95% CI]</th><th>Verdict</th>"
+    body = f"<thead>{head}</tr></thead><tbody>{''.join(rows)}</tbody>"
+    return captioned(f'<div class="ms-scroll"><table class="ms-card">{body}</table></div>', caption)
