@@ -1,0 +1,137 @@
+"""Pretrained ViT and CLIP checkpoints as image classifiers, and a tiny ViT with no download."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
+from safetensors import SafetensorError
+from torch.nn.functional import normalize
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForImageClassification,
+    AutoTokenizer,
+    ImageProcessingMixin,
+    PreTrainedModel,
+)
+from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
+from transformers.utils import logging
+
+from monosem.classifier.vision import Framing, ImageClassifier
+from monosem.cohorts.image_layouts import WORDNET_ID
+from monosem.devices import best_device
+from monosem.errors import UserError
+
+IMAGENET_VIT = "google/vit-base-patch16-224"
+REVISIONS = {IMAGENET_VIT: "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3"}
+TINY = {"hidden_size": 32, "num_hidden_layers": 4, "num_attention_heads": 2}
+TINY |= {"intermediate_size": 64, "image_size": 64, "patch_size": 8, "num_labels": 10}
+PROMPT = "a photo of a {}."
+# What each kind's image processor does where a checkpoint does not say.
+PROCESSING = {
+    "vit": ([0.5] * 3, [0.5] * 3, False, Image.Resampling.BILINEAR),
+    "clip": (OPENAI_CLIP_MEAN, OPENAI_CLIP_STD, True, Image.Resampling.BICUBIC),
+}
+
+
+def load_vision_model(
+    name: str, size: int, classes: Sequence[str], given: Sequence[str], seed: int
+) -> ImageClassifier:
+    """A checkpoint with its own head. CLIP has none, and makes one from names.
+
+    They are the folder's `classes`, or else those `given` in the settings, or else ImageNet's.
+    """
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    torch.manual_seed(seed)
+    try:
+        model, processing = _tiny() if name == "tiny-vit" else _pretrained(name)
+        kind = model.config.model_type
+        encoder = model.base_model if kind == "vit" else model.vision_model
+        framing = _framing(kind, processing, size, encoder.config.patch_size)
+        named = [] if all(map(WORDNET_ID.fullmatch, classes)) else classes
+        if given and (named or not hasattr(model, "text_model") or len(set(given)) < 2):
+            raise UserError(
+                "images.classes gives CLIP two or more names, for a folder that has none. "
+                "Leave it out here."
+            )
+        if hasattr(model, "text_model"):
+            return _zero_shot(name, model, framing, named or given).to(best_device())
+    except (OSError, ValueError, SafetensorError) as error:
+        where = "that folder" if Path(name).is_dir() else "the Hugging Face hub or its cache"
+        raise UserError(
+            f"Could not load the image model {name!r} from {where}: {str(error).splitlines()[0]}\n"
+            "It needs safetensors weights. Check the name and the connection, put the model's "
+            "folder in images.model, or use SCALE=smoke, which needs no hub."
+        ) from error
+    head = getattr(model, "classifier", None)
+    if not head and not classes:
+        raise UserError(f"{name} has no classes of its own. Give IMAGES a folder for each class.")
+    own = [model.config.id2label[i] for i in range(head.out_features)] if head else [""]
+    classifier = ImageClassifier(encoder, own, framing, mean_pooled=kind == "clip")
+    if head:
+        classifier.head[0].load_state_dict(head.state_dict())
+    return classifier.to(best_device())
+
+
+def _source(name: str) -> dict[str, Any]:
+    return {"revision": REVISIONS.get(name, "main"), "trust_remote_code": False}
+
+
+def _tiny() -> tuple[PreTrainedModel, dict[str, Any]]:
+    labels = {i: f"class {i}" for i in range(TINY["num_labels"])}
+    config = AutoConfig.for_model("vit", initializer_range=0.2, id2label=labels, **TINY)
+    return AutoModelForImageClassification.from_config(config), {}
+
+
+def _pretrained(name: str) -> tuple[PreTrainedModel, dict[str, Any]]:
+    config = AutoConfig.from_pretrained(name, **_source(name))
+    if config.model_type not in PROCESSING:
+        raise UserError(
+            f"{name} is a {config.model_type} model. Set images.model to a ViT or a CLIP model."
+        )
+    classifies = any(a.endswith("ForImageClassification") for a in config.architectures or ())
+    model, found = (AutoModelForImageClassification if classifies else AutoModel).from_pretrained(
+        name, dtype="float32", use_safetensors=True, output_loading_info=True, **_source(name)
+    )
+    if missing := sorted(key for key in found["missing_keys"] if "pooler" not in key):
+        raise UserError(f"{name} lacks weights, such as {missing[0]}. Choose a whole checkpoint.")
+    processing, _ = ImageProcessingMixin.get_image_processor_dict(name, **_source(name))
+    return model, processing
+
+
+def _framing(kind: str, processing: dict[str, Any], size: int, patch: int) -> Framing:
+    if size % patch or size < 4 * patch:
+        raise UserError(
+            f"This model's patches are {patch} pixels wide. Set images.size to a multiple of "
+            f"{patch}, and at least {4 * patch}."
+        )
+    keys = "image_mean", "image_std", "do_center_crop", "resample"
+    mean, std, crop, resample = map(processing.get, keys, PROCESSING[kind])
+    if not processing.get("do_normalize", True):
+        mean, std = [0.0] * 3, [1.0] * 3
+    return Framing(size, mean, std, bool(crop), int(resample))
+
+
+@torch.no_grad()
+def _zero_shot(
+    name: str, model: PreTrainedModel, framing: Framing, classes: Sequence[str]
+) -> ImageClassifier:
+    if not classes:
+        labels = AutoConfig.from_pretrained(IMAGENET_VIT, **_source(IMAGENET_VIT)).id2label
+        classes = [labels[i].partition(",")[0] for i in range(len(labels))]
+    tokenizer, joint = AutoTokenizer.from_pretrained(name, **_source(name)), model.projection_dim
+    prompts = [PROMPT.format(c.replace("_", " ").replace("-", " ")) for c in classes]
+    tokens = tokenizer(prompts, padding=True, return_tensors="pt")
+    if tokens.input_ids.shape[1] > model.config.text_config.max_position_embeddings:
+        raise UserError(f"The class name {max(classes, key=len)!r} is too long for CLIP. Cut it.")
+    parts = zip(tokens.input_ids.split(100), tokens.attention_mask.split(100), strict=True)
+    texts = torch.cat([model.get_text_features(*part).pooler_output for part in parts])
+    classifier = ImageClassifier(model.vision_model, classes, framing, joint)
+    classifier.head[0].load_state_dict(model.visual_projection.state_dict())
+    # RMSNorm leaves a vector of length √joint.
+    weight = normalize(texts) * model.logit_scale.exp() / joint**0.5
+    classifier.head[2].load_state_dict({"weight": weight})
+    return classifier

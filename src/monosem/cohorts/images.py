@@ -1,0 +1,119 @@
+"""A set of images: the sample photographs or a user's folder, split into three parts."""
+
+import csv
+from dataclasses import dataclass
+from importlib.metadata import distribution
+from pathlib import Path
+
+import pandas as pd
+
+from monosem.cohorts.image_layouts import Entry, find_images
+from monosem.cohorts.splits import SHARES
+from monosem.cohorts.study import SMALLEST_COUNT
+from monosem.errors import UserError
+from monosem.seeds import derive
+
+SMALLEST_PART = 2
+CREDITS = "credits.csv"
+# The photographs that are installed with the two libraries, and whose licence they state.
+SAMPLES = {
+    "scikit-image": {
+        "skimage/data/astronaut.png": "NASA, public domain",
+        "skimage/data/brick.png": "CC0Textures, CC0",
+        "skimage/data/camera.png": "Lav Varshney, CC0",
+        "skimage/data/chelsea.png": "Stefan van der Walt, CC0",
+        "skimage/data/clock_motion.png": "Stefan van der Walt, public domain",
+        "skimage/data/coffee.png": "Rachel Michetti, CC0",
+        "skimage/data/coins.png": "Brooklyn Museum, no known restrictions",
+        "skimage/data/gravel.png": "CC0Textures, CC0",
+        "skimage/data/hubble_deep_field.jpg": "NASA, public domain",
+        "skimage/data/ihc.png": "CMMI, no known restrictions",
+        "skimage/data/retina.jpg": "Mikael Häggström, CC0",
+        "skimage/data/rocket.jpg": "SpaceX, public domain",
+        "skimage/data/text.png": "Wikipedia, public domain",
+    },
+    "scikit-learn": {
+        "sklearn/datasets/images/china.jpg": "danielbuechele on Flickr, CC BY 2.0",
+        "sklearn/datasets/images/flower.jpg": "vultilion on Flickr, CC BY 2.0",
+    },
+}
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    """A row an image, with its `path`, `label`, `part` and `credit`, indexed by its name."""
+
+    layout: str
+    files: pd.DataFrame
+    restricted: bool
+
+    @property
+    def classes(self) -> list[str]:
+        """The classes that the layout names. A flat folder has none."""
+        return sorted(set(self.files.label) - {""})
+
+    def part(self, name: str, most: int | None = None) -> pd.DataFrame:
+        """The first images of a part. Any such sample keeps the classes' shares."""
+        return self.files[self.files.part == name].iloc[:most]
+
+
+def load_images(folder: Path | None, public: bool, seed: int) -> ImageSet:
+    """A folder's images, or with no folder the sample photographs."""
+    if folder is None:
+        credits = {
+            Path(str(distribution(library).locate_file(file))): credit
+            for library, files in SAMPLES.items()
+            for file, credit in files.items()
+        }
+        layout, entries = "samples", list(map(Entry, credits))
+    else:
+        (layout, entries), credits = find_images(folder), _credits(folder)
+    names = [e.path.relative_to(folder or e.path.parent).as_posix() for e in entries]
+    files = _shuffled(pd.DataFrame(entries, names), seed)
+    if not files.part.any():
+        files["part"] = _parts(len(files))
+    sizes = files.part.value_counts().reindex(list(SHARES["iid"]), fill_value=0)
+    if sizes.min() < SMALLEST_PART:
+        raise UserError(
+            f"{folder} has too few images: {len(files)}, and {sizes.min()} of them in the "
+            f"{sizes.idxmin()} part. Training, validation and test each need {SMALLEST_PART}."
+        )
+    files["credit"] = [credits.get(path, "") for path in files.path]
+    return ImageSet(layout, files, restricted=folder is not None and not public)
+
+
+def _shuffled(files: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """An order, by a hash of the names, in which each class is spread evenly."""
+    draw = pd.Series([derive(seed, "image", name) for name in files.index], files.index)
+    place = draw.groupby([files.part, files.label])
+    share = (place.rank(method="first") - 0.5) / place.transform("size")
+    return files.loc[pd.DataFrame({"a": share, "b": draw}).sort_values(["a", "b"]).index]
+
+
+def _parts(count: int) -> list[str]:
+    """The cohorts' shares, except that a small set is split more evenly."""
+    least = min(SMALLEST_COUNT, count // 3)
+    held_out = [
+        part
+        for part in ("test", "validation")
+        for _ in range(max(least, round(SHARES["iid"][part] * count)))
+    ]
+    return held_out + ["train"] * (count - len(held_out))
+
+
+def _credits(folder: Path) -> dict[Path, str]:
+    path = folder / CREDITS
+    if not path.is_file():
+        return {}
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            return {
+                folder / row["file"]: ", ".join(
+                    filter(None, [row["author"], row.get("source"), row.get("license")])
+                )
+                for row in csv.DictReader(file, restval="")
+            }
+    except (KeyError, UnicodeError, csv.Error):
+        raise UserError(
+            f"{path} must be a UTF-8 table with the columns `file` and `author`."
+        ) from None
