@@ -1,4 +1,4 @@
-"""Four sparse autoencoders, which differ in how features fire and in what keeps them sparse."""
+"""Sparse autoencoders, which differ in how features fire and in what keeps them sparse."""
 
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -66,7 +66,7 @@ class SparseAutoencoder(nn.Module, ABC):
 
     def save(self, path: Path) -> None:
         """The weights, with the input's centre and scale."""
-        variant = next(name for name, kind in VARIANTS.items() if type(self) is kind)
+        variant = next(name for name, kind in _KINDS.items() if type(self) is kind)
         save_tensors(path, self.state_dict(), variant=variant, k=self.k)
 
     @staticmethod
@@ -74,7 +74,7 @@ class SparseAutoencoder(nn.Module, ABC):
         """A saved SAE, on the best device."""
         weights, about = load_tensors(path)
         features, width = weights["decoder"].shape
-        sae = VARIANTS[about["variant"]](width, features, about["k"])
+        sae = _KINDS[about["variant"]](width, features, about["k"])
         sae.load_state_dict(weights)
         return sae.requires_grad_(False).to(best_device())
 
@@ -154,9 +154,42 @@ class Gated(SparseAutoencoder):
         return sparsity + self.error(gate, x).square().mean()
 
 
+class LayerNormed(Standard):
+    """The gating paper's section C: ReLU features of tokens that are each layer-normed.
+
+    A token's mean and spread are not stored, so `decode` gives the layer-normed token.
+    """
+
+    def __init__(self, width: int, features: int, k: int = 1) -> None:
+        super().__init__(width, features, k)
+        self.encoder = nn.Parameter(self.decoder.detach().clone())
+
+    def spread(self, h: Hidden) -> Tensor:
+        return (h.var(-1, correction=0, keepdim=True) + 1e-5).sqrt()
+
+    def standardise(self, h: Hidden) -> Hidden:
+        return nn.functional.layer_norm(h, h.shape[-1:], eps=1e-5)
+
+    def penalty(self, pre: Features, a: Features, x: Hidden, dead: Tensor, weight: float) -> Tensor:
+        """λ‖a‖₁, and ghost gradients (Jermyn and Templeton, 2024).
+
+        Dead features fire as exp(pre), are scaled to half the error's length, and learn to explain
+        it. That loss is scaled to the size of the main one.
+        """
+        sparsity = weight * a.sum(-1).mean()
+        if not dead.any():
+            return sparsity
+        error = self.error(a.detach(), x).detach()
+        ghost = pre[:, dead].clamp(max=20).exp() @ self.decoder[dead]
+        lengths = error.norm(dim=-1) / (2 * ghost.detach().norm(dim=-1) + 1e-6)
+        loss = (ghost * lengths[:, None] - error).square().mean()
+        return sparsity + loss * error.square().mean() / (loss.detach() + 1e-12)
+
+
 VARIANTS: dict[str, type[SparseAutoencoder]] = {
     "topk": TopK,
     "standard": Standard,
     "jumprelu": JumpReLU,
     "gated": Gated,
 }
+_KINDS = VARIANTS | {"layer_normed": LayerNormed}

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from monosem.settings import Section
 
@@ -33,3 +33,16 @@ class VariantSettings(Section):
     )
     sparsities: list[PositiveInt] = [16, 64]  # further values of k, for the frontier
     expansions: list[PositiveInt] = [2, 8]  # further sizes, for TopK and Standard
+
+
+class PatchSAESettings(Section):
+    """The SAEs on an image classifier's patch tokens, and the sweep that sets their training."""
+
+    expansion: PositiveInt = 2
+    steps: PositiveInt = 80
+    batch_size: PositiveInt = 256
+    warm_up: PositiveInt = 10  # steps
+    dead_after: PositiveInt = 10  # steps without firing, after which ghost gradients start
+    l1: list[PositiveFloat] = Field([3e-4, 1e-3], min_length=1)
+    learning_rates: list[PositiveFloat] = Field([1e-3, 3e-3], min_length=1)
+    buffer: PositiveInt = 64  # images whose tokens are held and shuffled together
