@@ -1,5 +1,5 @@
 # make book [COHORT=simulated|nhanes|adni|study.yml] [DATA=dir] [SCALE=smoke|laptop|paper]
-#           [ONLY=notebook] [SET="key=value ..."] [OUT=dir]
+#           [ONLY=notebook] [SET="key=value ..."] [OUT=dir] [IMAGES=dir]
 # make lab  takes the same choices. make test and make bench take none.
 
 PYTHON ?= python3
@@ -18,7 +18,8 @@ given = $(if $(filter command,$(origin $(1))),$(value $(1)))
 quote = '$(subst ','\'',$(1))'
 option = $(if $(call given,$(2)),--$(1) $(call quote,$(call given,$(2))))
 CHOICES = $(call option,cohort,COHORT) $(call option,data,DATA) $(call option,scale,SCALE) \
-	$(call option,out,OUT) $(foreach change,$(call given,SET),--set $(call quote,$(change)))
+	$(call option,out,OUT) $(call option,images,IMAGES) \
+	$(foreach change,$(call given,SET),--set $(call quote,$(change)))
 
 .PHONY: book lab test bench
 

@@ -1,9 +1,12 @@
 format: jb-book
 root: index
 parts:
-  - caption: Chapters
+  - caption: Clinical text
     chapters:
-      - glob: notebooks/*
+      - glob: notebooks/[!8]*
+  - caption: Images
+    chapters:
+      - glob: notebooks/8*
   - caption: Reference
     chapters:
       - file: coverage

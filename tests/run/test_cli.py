@@ -61,7 +61,7 @@ def test_a_change_touches_one_setting_and_keeps_the_scales_others(scale):
 
 
 def test_the_manual_lists_every_setting():
-    manual = (ROOT / "docs/settings.md").read_text() + (ROOT / "docs/judge.md").read_text()
+    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     assert [key for key in flatten(load_settings("laptop").model_dump()) if key not in manual] == []
 
 
@@ -88,7 +88,9 @@ def test_the_notebooks_are_committed_without_outputs():
 def test_make_hands_each_choice_over_as_it_was_typed(monkeypatch):
     monkeypatch.setenv("OUT", "not a choice")
     monkeypatch.delenv("MAKEFLAGS", raising=False)
-    choices = ["COHORT=it's $mine.yml", "SET=sae.k=4 seed=1", "PY=printf '%s\\n'", "ENVIRONMENT="]
+    choices = ["COHORT=it's $mine.yml", "SET=sae.k=4 seed=1", "IMAGES=my photos"]
+    choices += ["PY=printf '%s\\n'", "ENVIRONMENT="]
     said = subprocess.check_output(["make", "-s", "book", *choices], cwd=ROOT, text=True)
-    expected = ["--cohort", "it's $mine.yml", "--set", "sae.k=4", "--set", "seed=1"]
+    expected = ["--cohort", "it's $mine.yml", "--images", "my photos"]
+    expected += ["--set", "sae.k=4", "--set", "seed=1"]
     assert said.splitlines()[3:] == expected

@@ -1,5 +1,6 @@
 """`monosem book`: run what is out of date, then build the pages."""
 
+import shutil
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -19,6 +20,7 @@ def build_book(choices: Choices, only: str | None = None) -> Path:
     notebooks = {name: read_notebook(path) for name, path in paths.items()}
     with start_run(choices) as manifest:
         withdraw_public_book(manifest, folder)
+        _withdraw_pictures(manifest, folder)
         for gone in manifest.notebooks.keys() - notebooks.keys():
             _remove(manifest.notebooks.pop(gone).writes, manifest, folder)
         for place, (name, notebook) in enumerate(notebooks.items(), 1):
@@ -37,6 +39,14 @@ def build_book(choices: Choices, only: str | None = None) -> Path:
             manifest.save(folder)
         build_site(book_sources(project, notebooks, manifest, folder), manifest, folder)
     return folder / "html/index.html"
+
+
+def _withdraw_pictures(manifest: Manifest, folder: Path) -> None:
+    """A book that shows a user's images must not outlive their being declared public."""
+    sources = (receipt.settings.get("image_source") for receipt in manifest.notebooks.values())
+    shown = any(source and source["images"] and not source["restricted"] for source in sources)
+    if shown and manifest.images_are_restricted and (folder / "html").exists():
+        shutil.rmtree(folder / "html")
 
 
 def _note_data(name: str, manifest: Manifest) -> None:

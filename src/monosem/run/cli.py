@@ -24,6 +24,10 @@ Cohort = Annotated[str, typer.Option(help="simulated, nhanes, adni, or a study f
 Data = Annotated[
     Path | None, typer.Option(help="The folder of the NHANES or ADNI files.", callback=_home)
 ]
+Images = Annotated[
+    Path | None,
+    typer.Option(help="A folder of images, if not the sample photographs.", callback=_home),
+]
 Scale = Annotated[str, typer.Option(help="smoke, laptop or paper.")]
 Changes = Annotated[
     list[str] | None,
@@ -42,12 +46,13 @@ def book(
     only: Annotated[str | None, typer.Option(help="Run this notebook and no other.")] = None,
     changes: Changes = None,
     out: Out = None,
+    images: Images = None,
 ) -> None:
     """Run the notebooks that are out of date, build the book, and print its path."""
     from monosem.run.build import build_book
     from monosem.run.start import Choices
 
-    print(build_book(Choices(cohort, data, scale, changes or (), out), only))
+    print(build_book(Choices(cohort, data, scale, changes or (), out, images), only))
 
 
 @app.command(context_settings={"allow_extra_args": True})
@@ -58,12 +63,13 @@ def lab(
     scale: Scale = "laptop",
     changes: Changes = None,
     out: Out = None,
+    images: Images = None,
 ) -> None:
     """Open the notebooks in JupyterLab, pointed at a run. Options after -- are JupyterLab's."""
     from monosem.run.lab import open_lab
     from monosem.run.start import Choices
 
-    open_lab(Choices(cohort, data, scale, changes or (), out), context.args)
+    open_lab(Choices(cohort, data, scale, changes or (), out, images), context.args)
 
 
 @app.command()

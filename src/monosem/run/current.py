@@ -5,7 +5,7 @@ import resource
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
 import pandas as pd
 
@@ -17,6 +17,9 @@ from monosem.run.manifest import FILE, Manifest, Trace
 from monosem.run.project import Project
 from monosem.run.records import DESCRIPTION, describe, people_frame, read_study
 from monosem.run.settings import Settings
+
+if TYPE_CHECKING:
+    from monosem.cohorts.images import ImageSet
 
 VARIABLE = "MONOSEM_RUN"
 TRACE = Trace()  # of this kernel, and so of one notebook
@@ -76,6 +79,14 @@ class Run:
         TRACE.settings["cohort"] = self._manifest.setting("cohort")
         folder = self._manifest.data_folder
         return self._manifest.cohort, Path(folder) if folder else None
+
+    def images(self) -> "ImageSet":
+        """The images that were asked for, split by the run's seed."""
+        from monosem.cohorts.images import load_images  # so that other chapters do not depend on it
+
+        TRACE.settings["image_source"] = self._manifest.setting("image_source")
+        folder, public = self._manifest.images_folder, not self._manifest.images_are_restricted
+        return load_images(Path(folder) if folder else None, public, self.seed)
 
     def read(self, name: str) -> Path:
         """The path of a file that an earlier notebook wrote."""

@@ -11,6 +11,7 @@ from monosem.run.files import value_hash, write_text
 
 FORMAT_VERSION = 1
 FILE = "run.json"
+IMAGE_FILES = ("images/", "tables/images/")  # they hold nothing of the cohort
 
 
 class Trace(BaseModel):
@@ -45,6 +46,9 @@ class Manifest(BaseModel):
     versions: dict[str, str]
     inputs: dict[str, str | None]  # the hash of each of the cohort's files
     encoder_files: dict[str, str | None]  # of an encoder that is read from a folder
+    images_folder: str | None = None  # with none, the sample photographs are used
+    images: str | None = None  # the hash of that folder's images
+    image_model_files: dict[str, str | None] = {}
     notebooks: dict[str, Receipt] = {}
     book: str | None = None  # the hash of what html/ was built from
     book_is_public: bool = False  # whether html/ may show people
@@ -60,15 +64,30 @@ class Manifest(BaseModel):
         return value_hash([self.cohort_name, [(Path(p).name, h) for p, h in self.inputs.items()]])
 
     def of_this_data(self, receipt: Receipt) -> bool:
-        """Whether a notebook ran on today's cohort, or on none."""
-        return receipt.data == self.data or not (receipt.reads or "cohort" in receipt.settings)
+        """Whether a notebook ran on today's cohort and today's images, or without them."""
+        of_cohort = [file for file in receipt.reads if not file.startswith(IMAGE_FILES)]
+        same_cohort = receipt.data == self.data or not (of_cohort or "cohort" in receipt.settings)
+        source = self.setting("image_source")
+        return same_cohort and receipt.settings.get("image_source", source) == source
+
+    @property
+    def images_are_restricted(self) -> bool:
+        """Whether the images are a user's, and not declared public."""
+        return self.images is not None and not self.settings["images"]["public"]
+
+    def withholds(self, receipt: Receipt | None) -> bool:
+        """Whether a notebook read restricted images."""
+        return bool(self.images_are_restricted and receipt and "image_source" in receipt.settings)
 
     def setting(self, section: str) -> Any:
         """What a notebook that reads this section depends on."""
         if section == "cohort":
             return self.data
+        if section == "image_source":
+            return {"images": self.images, "restricted": self.images_are_restricted}
         value = self.settings.get(section)
-        return [value, self.encoder_files] if section == "classifier" else value
+        models = {"classifier": self.encoder_files, "images": self.image_model_files}
+        return [value, models[section]] if section in models else value
 
     def save(self, folder: Path) -> None:
         """Write run.json."""

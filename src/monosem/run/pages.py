@@ -11,7 +11,7 @@ from monosem.run.staleness import code_cells, code_hash
 
 FINDINGS = "<!-- findings -->"
 WITHHELD = (
-    "<p><em>This output is left out, because the cohort is restricted. It is in the run's "
+    "<p><em>This output is left out, because the data is restricted. It is in the run's "
     "<code>notebooks/</code> folder.</em></p>"
 )
 

@@ -41,7 +41,8 @@ def why_stale(name: str, notebook: NotebookNode, manifest: Manifest, folder: Pat
         return "a library changed"
     for section, value in receipt.settings.items():
         if manifest.setting(section) != value:
-            return "the cohort changed" if section == "cohort" else f"the setting {section} changed"
+            sources = {"cohort": "the cohort", "image_source": "the images"}
+            return f"{sources.get(section, f'the setting {section}')} changed"
     for file, digest in receipt.modules.items():
         if module_hash(file) != digest:
             return f"monosem/{file} changed"

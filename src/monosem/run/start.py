@@ -6,12 +6,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
+from monosem.cohorts.image_files import check_image
+from monosem.cohorts.images import CREDITS, load_images
 from monosem.cohorts.load import source_files
 from monosem.errors import UserError
-from monosem.run.files import file_hash, write_text
+from monosem.progress import progress
+from monosem.run.files import file_hash, value_hash, write_text
 from monosem.run.manifest import FILE, Manifest
 from monosem.run.settings import load_settings
 
@@ -27,6 +31,7 @@ LIBRARIES = [
         "umap-learn",
     ),
     *("numpy", "pandas", "scipy", "scikit-learn", "matplotlib", "seaborn"),
+    *("pillow", "scikit-image"),
 ]
 LOCK = ".lock"
 
@@ -40,6 +45,7 @@ class Choices:
     scale: str = "laptop"
     changes: Sequence[str] = ()
     out: Path | None = None
+    images: Path | None = None
 
     @property
     def folder(self) -> Path:
@@ -51,7 +57,7 @@ class Choices:
 def start_run(choices: Choices) -> Iterator[Manifest]:
     """Check the choices, lock the run folder and record them there, keeping finished work."""
     settings = load_settings(choices.scale, choices.changes)
-    sources, encoder = source_files(choices.cohort, choices.data), Path(settings.classifier.encoder)
+    sources, images = source_files(choices.cohort, choices.data), _image_files(choices.images)
     manifest = Manifest(
         cohort=str(Path(choices.cohort).resolve())
         if Path(choices.cohort).suffix
@@ -62,10 +68,12 @@ def start_run(choices: Choices) -> Iterator[Manifest]:
         seeds=list(range(settings.seed, settings.seed + settings.repeats)),
         versions={"python": platform.python_version()} | {n: version(n) for n in LIBRARIES},
         inputs={str(path.resolve()): file_hash(path) for path in sources},
-        encoder_files={path.name: file_hash(path) for path in sorted(encoder.glob("*"))},
+        encoder_files={},
+        images_folder=str(choices.images.resolve()) if choices.images else None,
+        images=_images_hash(choices.images, images) if choices.images else None,
     )
-    if manifest.encoder_files:  # notebooks run in another working folder
-        manifest.settings["classifier"]["encoder"] = str(encoder.resolve())
+    manifest.encoder_files = _local_model(manifest.settings["classifier"], "encoder")
+    manifest.image_model_files = _local_model(manifest.settings["images"], "model")
     folder = choices.folder
     _refuse_foreign(folder)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -75,8 +83,11 @@ def start_run(choices: Choices) -> Iterator[Manifest]:
     except Timeout:
         raise UserError(f"Another build is using {folder}. Wait for it, or use OUT=.") from None
     try:
-        if (folder / FILE).exists():
-            earlier = Manifest.load(folder)
+        earlier = Manifest.load(folder) if (folder / FILE).exists() else None
+        if not earlier or earlier.images != manifest.images:
+            for path in progress(images, "checking images"):  # now, and not chapters later
+                check_image(path)
+        if earlier:
             manifest.notebooks = earlier.notebooks
             manifest.book, manifest.book_is_public = earlier.book, earlier.book_is_public
         manifest.save(folder)
@@ -84,6 +95,24 @@ def start_run(choices: Choices) -> Iterator[Manifest]:
         yield manifest
     finally:
         lock.release()
+
+
+def _local_model(section: dict[str, Any], key: str) -> dict[str, str | None]:
+    """The hashes of a model that is a folder, whose path is made absolute for the notebooks."""
+    folder = Path(section[key])
+    files = {path.name: file_hash(path) for path in sorted(folder.glob("*"))}
+    if files:
+        section[key] = str(folder.resolve())
+    return files
+
+
+def _image_files(folder: Path | None) -> list[Path]:
+    return sorted(load_images(folder, public=False, seed=0).files.path) if folder else []
+
+
+def _images_hash(folder: Path, images: list[Path]) -> str:
+    files = progress([*images, folder / CREDITS], "reading images")
+    return value_hash([(path.relative_to(folder).as_posix(), file_hash(path)) for path in files])
 
 
 def _refuse_foreign(folder: Path) -> None:
