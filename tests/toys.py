@@ -59,7 +59,7 @@ class Additive:
     def odds(self, numbers):
         return numbers @ self.weights + 20
 
-    def logits(self, records, rounded):
+    def logits(self, records, rounded=False):
         cells = [[r.text[s.value_start : s.value_end] for s in r.spans] for r in records]
         numbers = np.array([[float(c) if c.isdigit() else 0 for c in row] for row in cells])
         return torch.tensor(np.c_[np.zeros(len(cells)), self.odds(numbers)]).float()

@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 from interacting import write_study
 
+from monosem.metrics.scores import as_chosen
 from monosem.report.names import BEYOND, name
 from monosem.report.spreadsheet import read_csv
 from monosem.run.build import build_book
@@ -24,8 +25,7 @@ def measured(run: Path) -> pd.DataFrame:
     """A row for each seed, patient and metric, and a column for each explanation."""
     files = [*run.glob("tables/scores/*.csv"), *run.glob("tables/checks.csv")]
     scores = pd.concat(map(read_csv, files)).query("split == 'iid' and route != 'pullback'")
-    choice = read_csv(run / "tables/feo_choice.csv")[["seed", "method", "route"]]
-    scores = pd.concat([scores, scores.merge(choice).assign(route="chosen")])
+    scores = pd.concat([scores, as_chosen(scores, read_csv(run / "tables/feo_choice.csv"))])
     keys = {"index": ["metric", "seed", "patient"], "columns": ["method", "route"]}
     return scores.pivot(**keys, values="value")
 

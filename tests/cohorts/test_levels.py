@@ -23,13 +23,18 @@ def test_ranges_are_named_as_a_clinician_would():
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_every_level_holds_five_people_and_no_cut_is_a_rare_precise_value(seed):
+def test_every_level_holds_five_people_and_no_cut_is_a_rare_value(seed):
     draws = np.random.default_rng(seed)
     values = draws.lognormal(4, seed / 4 + 0.1, draws.integers(5, 200)).round(seed % 3)
     levels, column = levels_of(values)
     assert np.bincount(levels.of(column), minlength=len(levels)).min() >= 5
-    assert all((values == cut).sum() >= 5 or cut == float(f"{cut:.2g}") for cut in levels.cuts)
+    assert not [cut for cut in levels.cuts if 0 < (values == cut).sum() < 5]
     assert (np.diff(levels.of(column)[np.argsort(values)]) >= 0).all()
+
+
+def test_a_bin_of_one_value_is_named_by_it_and_not_by_its_cut():
+    levels, _ = levels_of([0] * 6 + list(range(121, 190)))
+    assert (levels.cuts[0], levels.name(0, 0)) == (120, "0")
 
 
 def test_a_rare_category_has_no_level():

@@ -1,6 +1,10 @@
+from math import log
+
 import pandas as pd
+import pytest
 from bs4 import BeautifulSoup
 
+from monosem.report.claims import best_of, measures, paired_claim
 from monosem.report.scorecard import claim, resampled_claim, scorecard, with_verdicts
 
 CLAIMS = pd.concat(
@@ -33,3 +37,15 @@ def test_a_resampled_claim_has_the_usual_interval_of_a_mean():
     row = resampled_claim("", "", "", lambda rows: values[rows].mean(), [0] * 400, 0).iloc[0]
     assert (row.effect, row.n) == (1, 400)
     assert abs(row.high - row.low - 2 * 1.96 / 20) < 0.03
+
+
+def test_a_claim_of_stability_is_the_paired_gain_in_mean_log_ris_and_ros():
+    values = {("sae", "ris"): [1, 2, 4], ("sae", "ros"): [1, 1, 1]}
+    values |= {("position", "ris"): [4, 4, 4], ("position", "ros"): [4, 2, 1]}
+    rows = [(*key, f"p{i}", value) for key, own in values.items() for i, value in enumerate(own)]
+    scores = pd.DataFrame(rows, columns=["route", "metric", "patient", "value"])
+    tested = measures(scores.assign(seed=0, task="binary", split="iid", method="teo"))
+    sides = [("teo", "sae")], [("teo", "position")]
+    assert paired_claim(tested, "stability", "", "", *sides).effect.item() == pytest.approx(log(2))
+    assert best_of(tested, "stability", [*sides[1], *sides[0]], "binary") == sides[0]
+    assert "Not tested" in paired_claim(tested, "stability", "", "", *sides, split="ood").measure[0]

@@ -52,7 +52,7 @@ def shapley_samples(
     samples, pool = [], donors.values.to_numpy(dtype=object)
     for person in progress(people.labels.index, "Shapley values"):
         own = people.values.loc[person].to_numpy(dtype=object)
-        target = int(rewritten_logits(classifier, people.fields, own).argmax())
+        target = int(classifier.logits(people.select([person]).records()).argmax())
         given = pool[generator(seed, "shapley", person).integers(len(pool), size=permutations)]
 
         def odds(kept: Tensor, own: np.ndarray, donor: np.ndarray, target: int) -> Tensor:

@@ -45,14 +45,13 @@ class Levels:
         first, top = self.only[low], high == self.bins - 1
         if low == 0 and top:
             return "known"
+        if low == high and first is not None:
+            return number_text(first)
         if low == 0:
-            alone = low == high and first is not None
-            return number_text(self.cuts[high]) + ("" if alone else " or less")
+            return f"{number_text(self.cuts[high])} or less"
         start = f"over {number_text(self.cuts[low - 1])}" if first is None else number_text(first)
         if top:
             return start if first is None else f"{start} or more"
-        if low == high and first is not None:
-            return start
         return f"{start}{', up' * (first is None)} to {number_text(self.cuts[high])}"
 
 
@@ -68,9 +67,11 @@ def _levels(field: Field, column: pd.Series) -> Levels:
     numbers = column[column != UNKNOWN].astype(float) if field.kind == "number" else pd.Series()
     if len(numbers) < SMALLEST_COUNT:
         return Levels((), 0, words, ())
-    cuts: list[float] = []
+    holders, cuts = numbers.value_counts(), list[float]()
+    rare = set(holders.index[holders < SMALLEST_COUNT])
     for value in numbers.quantile(np.arange(1, BINS) / BINS, interpolation="lower"):
-        cut = value if (numbers == value).sum() >= SMALLEST_COUNT else float(f"{value:.2g}")
+        rounded = float(f"{value:.2g}")
+        cut = next((c for c in (value, rounded, rounded + 0.5) if c not in rare), np.inf)
         below = (numbers <= cut) & (numbers > (cuts[-1] if cuts else -np.inf))
         if min(below.sum(), (numbers > cut).sum()) >= SMALLEST_COUNT:
             cuts.append(cut)

@@ -28,7 +28,7 @@ def deletion_and_insertion(
     with mixed_precision(x.device):  # whole fields change, which is far more than rounding
         pooled = torch.cat([patient.trunk(part).mean(1) for part in inputs])
     probabilities = head(pooled.to(x.dtype)).softmax(-1).cpu()
-    target = probabilities[place[0]].argmax()  # the first deletion step is the whole record
+    target = int(head(patient.trunk(x).mean(1)).argmax())
     return probabilities[place, target].view(2, len(phi), len(counts))
 
 

@@ -50,6 +50,11 @@ def patient_rows(
     )
 
 
+def as_chosen(scores: pd.DataFrame, choice: pd.DataFrame) -> pd.DataFrame:
+    """The rows of the method and route that each trial chose, under the route `chosen`."""
+    return scores.merge(choice[["seed", "task", "method", "route"]]).assign(route="chosen")
+
+
 def agreement(explained: Explanations, route: str) -> pd.DataFrame:
     """The mean over patients of the correlation between two methods' field scores."""
     own = {m: s for (m, by), s in explained.scores.items() if by == route}

@@ -16,9 +16,9 @@ from monosem.seeds import derive, generator
 
 
 def donor_pools(cohort: Cohort, seed: int) -> tuple[Cohort, Cohort]:
-    """The donors that score an explanation, and the people whom an explainer may learn from.
+    """The donors that score an explanation, and the people whom FEO may learn from.
 
-    A third of the training part scores, so that no explainer has met those donors. Out of
+    A third of the training part scores, so that FEO has not met those donors. Out of
     distribution nothing is learnt, and the whole reference part scores.
     """
     fitting = cohort.fitting()
@@ -82,5 +82,5 @@ def _drops(
     given = donors.values.iloc[chosen.ravel()].to_numpy(dtype=object)
     rows = np.vstack([own, np.where(masks.repeat(settings.donors, 0), given, own)])
     logits = rewritten_logits(classifier, person.fields, rows)
-    odds = log_odds(logits, int(logits[0].argmax()))
+    odds = log_odds(logits, int(classifier.logits(person.records()).argmax()))  # unrounded
     return (odds[0] - odds[1:]).view(len(masks), -1)

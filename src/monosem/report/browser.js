@@ -26,7 +26,7 @@
       bar.title = people === null ? "fewer than 5 people" : `${people} people`;
       bar.style.height = `${(100 * people) / tallest}%`;
     }
-    add(chart, "figcaption", `People by activation, from 0 to ${feature.top}`);
+    add(chart, "figcaption", `People by activation, from 0 to ${feature.top} or more`);
     const examples = add(columns, "ul");
     feature.examples.forEach((example) => add(examples, "li", example));
   };

@@ -34,9 +34,10 @@ def feature_browser(
     cards = []
     for row in features[features.fired >= SMALLEST_COUNT].itertuples():
         active, field = seen.inside[:, row.feature].numpy(), int(names.field[row.feature])
-        top = float(f"{1.05 * active.max():.2g}")
-        counts = np.histogram(active[active > 0], BARS, (0, top))[0].tolist()
-        tested = row.described >= (SMALLEST_COUNT if restricted else 1)
+        fired = active[active > 0]
+        top = float(f"{1.1 * fired.mean() + 2.5 * fired.std():.2g}")  # a maximum is one person's
+        counts = np.histogram(fired.clip(max=top), BARS, (0, top))[0].tolist()
+        tested = row.hits >= SMALLEST_COUNT if restricted else row.described > 0
         named = (
             f"Purity {number(row.purity)}, precision {percent(row.precision)}, "
             f"recall {percent(row.recall)}. "
@@ -73,9 +74,9 @@ def _top_people(active: np.ndarray, people: Cohort, field: int) -> list[str]:
 
 
 def _top_levels(active: np.ndarray, level: np.ndarray, levels: Levels) -> list[str]:
-    means = pd.Series(active).groupby(level).agg(["mean", "size"]).drop(-1, errors="ignore")
-    shared = means[(means["size"] >= SMALLEST_COUNT) & (means["mean"] > 0)]
+    means = pd.Series(active).groupby(level).agg(mean="mean", fired=np.count_nonzero)
+    shared = means[means.fired >= SMALLEST_COUNT].drop(-1, errors="ignore")
     return [
-        f"{number(mean)} on average for {levels.name(own, own)} ({size} people)"
-        for own, mean, size in shared.nlargest(EXAMPLES, "mean").itertuples()
+        f"{number(mean)} on average for {levels.name(own, own)}"
+        for own, mean in shared["mean"].nlargest(EXAMPLES).items()
     ]

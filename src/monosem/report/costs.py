@@ -15,9 +15,9 @@ MARKERS = {"position": "o", "sae": "^", "input": "s"}
 
 def cost_figure(costs: pd.DataFrame, restricted: bool) -> Html:
     """Faithfulness against `passes` a patient, and the total with the `training` passes."""
-    costs = in_method_order(large_enough(costs, restricted))
+    costs = in_method_order(large_enough(costs, restricted)).dropna(subset="mean")
     if costs.empty:
-        return say("Too few people to show.")
+        return say("No figure: the people are too few, or faithfulness is undefined.")
     fig, (each, total) = panels(2, height=4.2)
     colours, patients = palette(map(name, costs.method)), np.geomspace(1, 1e4)
     for (method, route), own in costs.groupby(["method", "route"], sort=False):

@@ -27,8 +27,10 @@ def heatmap(text: str, ends: Iterable[int], scores: Iterable[float]) -> Html:
     return Html(f'<div class="ms-record">{"".join(spans)}</div>')
 
 
-def patient_heatmaps(explained: Explanations, people: Cohort, row: int) -> Html:
-    """One patient under every method, with a tab for each route."""
+def patient_heatmaps(
+    explained: Explanations, people: Cohort, row: int, default: Key | None = None
+) -> Html:
+    """One patient under every method, with a tab for each route. The `default` comes first."""
     person = people.select([explained.patients[row]])
     text, content = person.records()[0].text, explained.field[row] >= 0
     ends, routes = explained.end[row, content].tolist(), dict[str, Html]()
@@ -36,6 +38,8 @@ def patient_heatmaps(explained: Explanations, people: Cohort, row: int) -> Html:
         drawn = heatmap(text, ends, scores[row, 0, content].tolist())
         title = Html(f"<small>{escape(name(method))}</small>")
         routes[name(route)] = routes.get(name(route), Html()) + title + drawn
+        if (method, route) == default:
+            routes = {f"Default: {name(method, route)}": drawn} | routes
     predicted = int(explained.predicted[row])
     probability = number(float(explained.logits[row, 0].softmax(-1)[predicted]))
     caption = (
@@ -46,20 +50,23 @@ def patient_heatmaps(explained: Explanations, people: Cohort, row: int) -> Html:
     return captioned(tabs(routes).markup, caption)
 
 
-def first_of_each_class(explained: Explanations, people: Cohort, study: Study) -> Html:
+def first_of_each_class(
+    explained: Explanations, people: Cohort, study: Study, default: Key | None = None
+) -> Html:
     """The heatmaps of each class's first sampled patient, who is not chosen by their result."""
     if study.restricted and study.cohorts["iid"].labels.index.isin(explained.patients).any():
         raise ValueError("A restricted cohort's patients belong on its private pages.")
     labels = people.labels[list(explained.patients)].tolist()
     shown = {c: labels.index(c) for c in people.classes if c in labels}
     whose = say("These records are made up, and passed through the real model.")
-    maps = tabs({c: patient_heatmaps(explained, people, row) for c, row in shown.items()})
+    maps = tabs({c: patient_heatmaps(explained, people, row, default) for c, row in shown.items()})
     return whose + maps if study.restricted else maps
 
 
-def patient_page(explained: Explanations, people: Cohort, row: int) -> str:
+def patient_page(explained: Explanations, people: Cohort, row: int, default: Key) -> str:
     """A page of its own for one patient."""
-    return patient_heatmaps(explained, people, row).document(f"Patient {explained.patients[row]}")
+    maps = patient_heatmaps(explained, people, row, default)
+    return maps.document(f"Patient {explained.patients[row]}")
 
 
 def class_profiles(explained: Explanations, people: Cohort, keys: Iterable[Key]) -> pd.DataFrame:

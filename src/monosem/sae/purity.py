@@ -53,7 +53,7 @@ class Evidence:
     level: Int[Tensor, "people units"]  # of the person's value in the unit's field
     fits: Bool[Tensor, "people units"]  # whether the name describes that value
 
-    def rows(self, rows: np.ndarray) -> "Evidence":
+    def rows(self, rows: list[int]) -> "Evidence":
         """Some of the people."""
         return Evidence(*(tensor[rows] for tensor in vars(self).values()))
 
@@ -110,7 +110,7 @@ def purity(seen: Evidence) -> pd.DataFrame:
     Precision is the share of its activation that the name describes. Recall is the share of the
     described people on whose value it fires.
     """
-    mass = seen.total.sum(0)
+    mass, hits = seen.total.sum(0), ((seen.inside > 0) & seen.fits).sum(0)
     share = seen.inside.sum(0) / mass
     correlation = _correlation(seen.inside, seen.fits.float())
     columns = {
@@ -119,9 +119,10 @@ def purity(seen: Evidence) -> pd.DataFrame:
         "range_correlation": correlation,
         "purity": share * correlation,
         "precision": (seen.inside * seen.fits).sum(0) / mass,
-        "recall": ((seen.inside > 0) & seen.fits).sum(0) / seen.fits.sum(0),
+        "recall": hits / seen.fits.sum(0),
         "fired": (seen.inside > 0).sum(0),
         "described": seen.fits.sum(0),
+        "hits": hits,
     }
     return pd.DataFrame({name: column.numpy() for name, column in columns.items()})
 
