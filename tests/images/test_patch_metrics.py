@@ -47,9 +47,10 @@ def test_saco_and_the_area_match_a_case_worked_by_hand():
     assert pixel_flipping(claimed, only_first) == pytest.approx(0.1 * (1 + 0.02) / 2 + 0.9 * 0.02)
 
 
-def test_a_map_that_ranks_nothing_is_undefined():
+def test_a_map_that_ranks_nothing_or_an_image_that_nothing_changes_is_undefined():
     model, flat = linear(torch.rand(20).double() / 20), torch.ones(20)
     assert math.isnan(saco(flat, model))
+    assert math.isnan(saco(torch.rand(20), linear(torch.zeros(20).double())))
     assert math.isnan(faithfulness_correlation(flat, model, random_sets(20, 8, 0)))
 
 

@@ -63,6 +63,8 @@ def saco(attribution: Map, probability: Probability) -> float:
     """Σ e_ij (S_i − S_j) / Σ |S_i − S_j| over i < j: 1 if groups matter in the map's order."""
     groups = ranked_groups(attribution)
     total, left = groups.double() @ attribution.double(), probability(groups)
+    if left.min() == left.max():  # every pair would tie, and a tie counts as right
+        return math.nan
     i, j = torch.triu_indices(GROUPS, GROUPS, 1)
     gaps = total[i] - total[j]
     return float(torch.where(left[i] <= left[j], gaps, -gaps).sum() / gaps.abs().sum())
