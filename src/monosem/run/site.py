@@ -40,7 +40,8 @@ def book_sources(
             and file_hash(kept) in receipt.writes.values()
         )
         executed = read_notebook(kept) if usable and kept.exists() else None
-        chapters.append(pages.chapter(name, source, executed, header, stale.get(name), restricted))
+        private = restricted or manifest.withholds(receipt)
+        chapters.append(pages.chapter(name, source, executed, header, stale.get(name), private))
     book = project.root / "book"
     own = (path for path in sorted(book.rglob("*")) if path.is_file())
     files = {path.relative_to(book).as_posix(): path.read_bytes() for path in own}

@@ -8,8 +8,11 @@ attribution: {steps: 20, samples: 5}
 patients:
   binary: {iid: 200, ood: 50, optimizer: 64}
   other: {iid: 100, ood: 50, optimizer: 43}
+  checked: 50
 faithfulness: {subsets_elsewhere: 48}
 optimizer: {width: 128, heads: 4, layers: 2, steps: 200, batch_size: 64, learning_rate: 2.0e-4, checks: 20, umap: {neighbours: 15}, diffusion: {sampling_steps: 20, levels: 3}}
+feo: {people: 1200, queries: 48000, queries_elsewhere: 48000, steps: 800, shapley_patients: 50}
+checks: {intervals: 16}
 comparison:
   wording: compact
   encoders:
@@ -24,3 +27,12 @@ variants:
   expansions: [16, 64]
 sweeps: {learning_rates: [2.0e-2, 2.0e-3, 2.0e-4, 2.0e-5], umap_batches: [4, 10]}
 maps: {epochs: 200}
+images:
+  size: 224
+  train: 200000
+  validation: 100
+  test: 2000
+  sets: 100
+  tuning: {epochs: 5, batch_size: 32, learning_rate: 5.0e-5, checks: 10}
+  sae: {expansion: 64, steps: 6000, batch_size: 4096, warm_up: 200, dead_after: 200, l1: [2.0e-6, 1.0e-5], learning_rates: [4.0e-4, 9.0e-4], buffer: 512}
+  gate: {layers: [2, 3, 4, 5, 6, 7, 8, 9, 10]}
