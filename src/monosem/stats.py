@@ -7,8 +7,8 @@ import pandas as pd
 from scipy import stats
 
 Key = tuple[str, str]  # method and route
-LOGGED = ("ris", "ros")  # maxima of ratios, which are compared on logs
-LOWER_IS_BETTER = (*LOGGED, "deletion", "random_head", "random_model", "retest", "pixel_flipping")
+LOGGED = ("ris", "ros", "retest")  # ratios with long tails, which are compared on logs
+LOWER_IS_BETTER = (*LOGGED, "deletion", "random_head", "random_model", "pixel_flipping")
 ALPHA = 0.05
 RESOLUTION = 1e-6  # of the values' size; float32 cannot tell smaller differences from round-off
 STATISTICS = ["difference", "low", "high", "t", "p_t", "w", "p_wilcoxon", "d", "r"]

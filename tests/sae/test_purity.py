@@ -56,6 +56,13 @@ def test_planted_features_get_their_names_and_purities_on_held_out_people():
     assert mean_purity(seen) == pytest.approx(np.average(table.purity, weights=table.weight))
 
 
+def test_a_unit_that_fires_on_every_field_is_not_named_after_one():
+    sae, everywhere = Standard(5, 5, 5).requires_grad_(False), planted(TRAIN)
+    sae.encoder.copy_(torch.eye(5))
+    everywhere.h[:, 0] += 1
+    assert name_units(sae, everywhere, TRAIN, LEVELS).words(COHORT, LEVELS)[0] == "many fields"
+
+
 def cards(restricted, people=TEST):
     names, seen = found()
     features = purity(seen).reset_index(names="feature").assign(name="</script><b>", effect=0.5)

@@ -14,7 +14,7 @@ from monosem.sae.purity import Evidence, Names
 
 BARS, EXAMPLES = 10, 4
 CONTROLS = (
-    '<input type="search" placeholder="Search names, or a number" aria-label="Search features">'
+    '<input type="search" placeholder="Name or number" aria-label="Search features">'
     '<select aria-label="Order"><option value="purity">Purest first</option>'
     '<option value="effect">Largest effect first</option>'
     '<option value="weight">Most active first</option></select><output></output>'
@@ -31,7 +31,7 @@ def feature_browser(
     restricted: bool,
 ) -> Html:
     """The features that fire on several of these people. If `restricted`, it shows none of them."""
-    cards = []
+    cards, nearest = [], names.nearest(people, levels)
     for row in features[features.fired >= SMALLEST_COUNT].itertuples():
         active, field = seen.inside[:, row.feature].numpy(), int(names.field[row.feature])
         fired = active[active > 0]
@@ -50,7 +50,8 @@ def feature_browser(
             examples = _top_levels(active, seen.level[:, row.feature].numpy(), levels[field])
         else:
             examples = _top_people(active, people, field)
-        card = {"id": row.feature, "name": row.name, "facts": facts, "examples": examples}
+        hint = f", nearest to “{nearest[row.feature]}”" * bool(names.diffuse[row.feature])
+        card = {"id": row.feature, "name": row.name + hint, "facts": facts, "examples": examples}
         card["histogram"] = [None if restricted and 0 < n < SMALLEST_COUNT else n for n in counts]
         keys = {"purity": row.purity * tested, "effect": abs(row.effect), "weight": row.weight}
         cards.append(card | {key: float(f"{v:.3g}") for key, v in keys.items()} | {"top": top})

@@ -18,7 +18,7 @@ def tests_table(tests: pd.DataFrame, restricted: bool, metrics: Sequence[str] = 
     if tests.method.nunique() == 1 and tests.against.nunique() > 1:  # one method against many
         keys = ["against", "against_route"]
     caption = (
-        "Paired differences; for RIS and ROS, of natural logs. d is Cohen's, r the rank-biserial. "
+        "d is Cohen's, and r the rank-biserial correlation. "
         f"q is adjusted over this family's {tests.p_wilcoxon.count()} tests."
     )
 
@@ -36,7 +36,8 @@ def tests_table(tests: pd.DataFrame, restricted: bool, metrics: Sequence[str] = 
             f"{row.n} (+{count(row.undefined, restricted)} undefined)" if row.undefined else row.n
             for row in rows
         ]
-        return table(frame, f"{direction(metric)}. {caption}")
+        logs = " of natural logs" * (metric in LOGGED)
+        return table(frame, f"{direction(metric)}. Paired differences{logs}. {caption}")
 
     parts = tests.groupby(["task", "split"], sort=False)
     return tabs({name(*at): tabs({name(m): of_metric(p, m) for m in metrics}) for at, p in parts})
@@ -69,5 +70,6 @@ def tally(tests: pd.DataFrame, metrics: Sequence[str] = DECIDING) -> str:
     for metric in metrics:
         counts = tests[tests.metric == metric].verdict.value_counts()
         found = [f"{counts[v]} {v}" for v in ("better", "worse", "undecided") if v in counts]
+        found = list(counts.index) if counts.sum() == 1 else found
         parts.append(f"{name(metric)}: {', '.join(found) or 'not tested'}")
     return "; ".join(parts)

@@ -22,7 +22,8 @@ def cost_figure(costs: pd.DataFrame, restricted: bool) -> Html:
     colours, patients = palette(map(name, costs.method)), np.geomspace(1, 1e4)
     for (method, route), own in costs.groupby(["method", "route"], sort=False):
         look: dict[str, Any] = {"color": colours[name(method)], "label": name(method)}
-        each.plot(own.passes, own["mean"], marker=MARKERS[route], **look)
+        size = 11 if method == "feo" else 5  # the lookup table may lie on top of it
+        each.plot(own.passes, own["mean"], marker=MARKERS[route], markersize=size, **look)
         if method in ("feo", "occlusion", "shapley"):
             total.plot(patients, own.training.max() + patients * own.passes.max(), **look)
     each.set(xlabel="passes a patient", ylabel="faithfulness")

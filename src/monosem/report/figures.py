@@ -25,7 +25,9 @@ matplotlib.rcParams.update(
 warnings.filterwarnings("ignore", "Glyph .* missing from font")
 
 DIVERGING = sns.blend_palette(["#9e1b1b", "white", "#4fb35f"], as_cmap=True)
-_COLOURS = [*sns.color_palette("tab20"), "black"]
+# tab20 runs in pairs of dark and light. The methods that are most often drawn get dark ones.
+_ORDER = [1, 0, 2, 3, 4, 5, 7, 9, 8, 13, 11, 6, 12, 17, 19, 20, 10, 16, 18, 14, 15]
+_COLOURS = [[*sns.color_palette("tab20"), "black"][place] for place in _ORDER]
 _FIXED = dict(zip(map(name, METHODS), _COLOURS, strict=True)) | {
     name("position"): "#8c8c8c",
     name("pullback"): "#e69f00",

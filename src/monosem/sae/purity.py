@@ -17,6 +17,8 @@ from monosem.cohorts.study import SMALLEST_COUNT, Cohort
 from monosem.sae.model import SparseAutoencoder
 from monosem.tensors import load_tensors, save_tensors
 
+DIFFUSE = "many fields"
+
 
 @dataclass(frozen=True)
 class Names:
@@ -25,9 +27,15 @@ class Names:
     field: Int[Tensor, " units"]
     low: Int[Tensor, " units"]
     high: Int[Tensor, " units"]
+    diffuse: Bool[Tensor, " units"]  # whether most of its activation is on other fields
 
     def words(self, people: Cohort, levels: list[Levels]) -> list[str]:
-        """Such as `delayed recall, 3 or less`."""
+        """The names. One field's would mislead for a diffuse unit, which is called so."""
+        nearest = zip(self.nearest(people, levels), self.diffuse.tolist(), strict=True)
+        return [DIFFUSE if diffuse else words for words, diffuse in nearest]
+
+    def nearest(self, people: Cohort, levels: list[Levels]) -> list[str]:
+        """Each unit's field and range, such as `delayed recall, 3 or less`."""
         ranges = zip(self.field.tolist(), self.low.tolist(), self.high.tolist(), strict=True)
         return [
             f"{people.fields[f].wording}, {levels[f].name(a, b) if a <= b else 'any value'}"
@@ -35,7 +43,7 @@ class Names:
         ]
 
     def save(self, path: Path) -> None:
-        """All three in one file."""
+        """Everything in one file."""
         save_tensors(path, vars(self))
 
     @classmethod
@@ -78,8 +86,8 @@ def name_units(
     for cell in _cells(sae, found, len(people.fields)):
         mass += cell
     field, low = mass.argmax(0), torch.ones(len(sae.decoder), dtype=torch.long)
-    high = torch.zeros_like(low)
-    seen = evidence(sae, found, people, levels, Names(field, low, high))
+    high, diffuse = torch.zeros_like(low), 2 * mass.amax(0) < mass.sum(0)
+    seen = evidence(sae, found, people, levels, Names(field, low, high, diffuse))
     for f, own in enumerate(levels):
         units = ((field == f) & ((seen.inside > 0).sum(0) >= SMALLEST_COUNT)).nonzero()[:, 0]
         if len(units) and len(own):
@@ -89,7 +97,7 @@ def name_units(
             r = torch.stack([_correlation(active, column[:, None]) for column in within.T])
             best, place = r.max(0)
             low[units[best > 0]], high[units[best > 0]] = ranges[place[best > 0]].T
-    return Names(field, low, high)
+    return Names(field, low, high, diffuse)
 
 
 def evidence(
