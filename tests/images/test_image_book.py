@@ -95,7 +95,7 @@ def test_public_images_are_shown_with_credit_until_that_is_taken_back(project):
     page = (project / f"run/html/notebooks/{CHAPTERS[-1]}.html").read_text()
     figures = [f for f in BeautifulSoup(page, "html.parser").select("figure") if f.find("image")]
     assert len(figures) == 3
-    assert all("Ann <i>Author" in figure.figcaption.text for figure in figures)
+    assert all("Ann <i>Author" in figure.text for figure in figures)
     assert "red &lt;b&gt;&amp;" in page
 
     shutil.copytree(project / "run/html", project / "before")

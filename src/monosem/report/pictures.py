@@ -57,6 +57,7 @@ def gallery(rows: Mapping[str, Sequence[str]], caption: str, credits: Iterable[s
         for heading, tiles in rows.items()
     )
     if authors := "; ".join(dict.fromkeys(filter(None, credits))):
-        caption += f" Photographs, resized and marked: {authors}."
+        said = f"Photographs, resized and marked: {escape(authors)}."
+        cells += f'<small style="grid-column: 1 / -1">{said}</small>'
     style = f"{look}; font-size: 0.8em; overflow-wrap: anywhere"
     return captioned(f'<div style="{style}">{cells}</div>', caption)
