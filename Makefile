@@ -30,13 +30,13 @@ lab: $(ENVIRONMENT)
 	@$(PY) -m monosem lab $(CHOICES)
 
 test: $(ENVIRONMENT)
-	@$(PY) $(HAS) hypothesis import-linter mypy pytest quantus ruff types-PyYAML 2>/dev/null \
+	@$(PY) $(HAS) hypothesis import-linter mypy pytest pytest-xdist ruff types-PyYAML 2>/dev/null \
 		|| $(PY) -m pip install --quiet --constraint constraints.txt --editable '.[test]'
 	$(PY) -m ruff check .
 	$(PY) -m ruff format --check .
 	$(PY) -m mypy
 	$(PY) -c 'from importlinter.cli import lint_imports_command; lint_imports_command()'
-	$(PY) -m pytest
+	OMP_NUM_THREADS=1 $(PY) -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 bench: $(ENVIRONMENT)
 	@for script in benchmarks/*.py; do $(PY) $$script || exit; done

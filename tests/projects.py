@@ -1,6 +1,7 @@
 """Running the command line as a user does, and editing notebooks."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -22,6 +23,13 @@ def monosem(*arguments, cwd=ROOT, status=0, **variables):
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done
+
+
+def copy_clinical_book(project):
+    """The book without the image chapters, which no cohort changes."""
+    for folder in ("book", "notebooks"):
+        shutil.copytree(ROOT / folder, project / folder, ignore=shutil.ignore_patterns("8*"))
+    return project
 
 
 def edit(path, old, new):

@@ -3,14 +3,14 @@
 import io
 
 import pandas as pd
-from projects import monosem
+from projects import copy_clinical_book, monosem
 
 
 def test_a_small_real_table_goes_from_its_draft_to_a_book(shared_data, tmp_path):
     draft = monosem("new", shared_data / "ds004504/participants.tsv", "--label", "Group")
     (tmp_path / "study.yml").write_text(draft.stdout)
     options = ["--cohort", tmp_path / "study.yml", "--scale", "smoke", "--out", tmp_path / "run"]
-    monosem("book", *options)
+    monosem("book", *options, cwd=copy_clinical_book(tmp_path))
     front = (tmp_path / "run/html/index.html").read_text()
     assert all(count in front for count in ("A: 36", "F: 23", "C: 29"))
     pages = [*(tmp_path / "run/html").rglob("*.html"), tmp_path / "run/html/searchindex.js"]

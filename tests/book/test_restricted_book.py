@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import torch
 from bs4 import BeautifulSoup
-from projects import ROOT, edit, monosem
+from projects import copy_clinical_book, edit, monosem
 
 from monosem.attribution.explanations import Explanations
 
@@ -43,9 +43,7 @@ def build(project):
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    project = tmp_path_factory.mktemp("restricted")
-    for folder in ("book", "notebooks"):
-        shutil.copytree(ROOT / folder, project / folder)
+    project = copy_clinical_book(tmp_path_factory.mktemp("restricted"))
     careless = "print(study.cohorts['iid'].values.head())\nsay(study.about"
     edit(project / "notebooks/10_preprocessing.ipynb", "say(study.about", careless)
     table().to_csv(project / "table.csv", index=False)

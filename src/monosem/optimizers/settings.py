@@ -73,7 +73,7 @@ class FEOSettings(Section):
     batch_size: PositiveInt = 128  # people, each with all their queries
     learning_rate: PositiveFloat = 3e-3
     stability: NonNegativeFloat = 1.0
-    sparseness: NonNegativeFloat = 0.12  # the weight of a shortfall from `gini`
+    sparseness: NonNegativeFloat = 0.0  # the weight of a shortfall from `gini`; costs faithfulness
     gini: float = Field(0.62, ge=0, le=1)
     shapley_patients: PositiveInt = 8  # of each class
     permutations: PositiveInt = 32
