@@ -1,6 +1,6 @@
 """FEO against its targets: three cohorts, three seeds, the binary task at `laptop` scale.
 
-Run `python benchmarks/feo/targets.py [NHANES_FOLDER]`. It takes about an hour on two cores.
+Run `python benchmarks/feo/targets.py [NHANES_FOLDER]`. It trains nine classifiers.
 """
 
 import sys
