@@ -30,7 +30,8 @@ def tests_table(tests: pd.DataFrame, restricted: bool, metrics: Sequence[str] = 
             f"{number(row.difference)} [{number(row.low)},\u00a0{number(row.high)}]" for row in rows
         ]
         frame[["d", "r", "t"]] = shown[["d", "r", "t"]]
-        frame["q\u00a0(t)"], frame["W"] = shown.q_t.map(p_value), shown.w.map("{:g}".format)
+        frame["q\u00a0(t)"] = shown.q_t.map(p_value)
+        frame["W"] = shown.w.map("{:g}".format).mask(shown.w.isna(), "undefined")
         frame["q\u00a0(W)"] = shown.q_wilcoxon.map(p_value)
         frame["n"] = [
             f"{row.n} (+{count(row.undefined, restricted)} undefined)" if row.undefined else row.n
