@@ -1,6 +1,8 @@
 # make book [COHORT=simulated|nhanes|adni|study.yml] [DATA=dir] [SCALE=smoke|laptop|paper]
-#           [ONLY=notebook] [SET="key=value ..."] [OUT=dir] [IMAGES=dir]
-# make lab  takes the same choices. make test and make bench take none.
+#           [ONLY=notebook] [SET="key=value ..."] [OUT=dir] [IMAGES=dir] [SCHEDULER=address]
+# make lab  takes the same choices.
+# make test
+# make bench [ONLY=name]
 
 PYTHON ?= python3
 
@@ -21,25 +23,38 @@ CHOICES = $(call option,cohort,COHORT) $(call option,data,DATA) $(call option,sc
 	$(call option,out,OUT) $(call option,images,IMAGES) \
 	$(foreach change,$(call given,SET),--set $(call quote,$(change)))
 
+# Installs the extra $(1) unless the packages $(2) are there.
+extra = $(PY) $(HAS) $(2) 2>/dev/null \
+	|| $(PY) -m pip install --quiet --constraint constraints.txt --editable '.[$(1)]' >&2
+DASK = $(if $(call given,SCHEDULER),$(call extra,dask,distributed))
+
 .PHONY: book lab test bench
 
 book: $(ENVIRONMENT)
-	@$(PY) -m monosem book $(CHOICES) $(call option,only,ONLY)
+	@$(DASK)
+	@$(PY) -m monosem book $(CHOICES) $(call option,scheduler,SCHEDULER) $(call option,only,ONLY)
 
 lab: $(ENVIRONMENT)
-	@$(PY) -m monosem lab $(CHOICES)
+	@$(DASK)
+	@$(PY) -m monosem lab $(CHOICES) $(call option,scheduler,SCHEDULER)
 
 test: $(ENVIRONMENT)
-	@$(PY) $(HAS) hypothesis import-linter mypy pytest pytest-xdist ruff types-PyYAML 2>/dev/null \
-		|| $(PY) -m pip install --quiet --constraint constraints.txt --editable '.[test]'
+	@$(call extra,test,distributed hatchling hypothesis import-linter mypy playwright pytest \
+		pytest-xdist ruff types-PyYAML)
 	$(PY) -m ruff check .
 	$(PY) -m ruff format --check .
 	$(PY) -m mypy
 	$(PY) -c 'from importlinter.cli import lint_imports_command; lint_imports_command()'
 	OMP_NUM_THREADS=1 $(PY) -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-bench: $(ENVIRONMENT)
-	@for script in benchmarks/*.py; do $(PY) $$script || exit; done
+bench: $(ENVIRONMENT) $(if $(MONOSEM_PEERS),,.venv-peers/installed)
+	@$(PY) -m benchmarks $(foreach name,$(call given,ONLY),$(call quote,$(name)))
+
+.venv-peers/installed: benchmarks/peers.txt
+	@echo "Installing the peers into .venv-peers." >&2
+	@$(PYTHON) -m venv --clear .venv-peers
+	@.venv-peers/bin/python -m pip install --requirement $< >&2
+	@touch $@
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("monosem needs Python 3.11 or later. Name one with PYTHON=.")'

@@ -8,6 +8,7 @@ from pathlib import Path
 from monosem.run.execute import execute
 from monosem.run.manifest import Manifest
 from monosem.run.project import Project
+from monosem.run.resume import drop_checkpoints
 from monosem.run.site import book_sources, build_site, withdraw_public_book
 from monosem.run.staleness import read_notebook, why_stale
 from monosem.run.start import Choices, start_run
@@ -23,6 +24,7 @@ def build_book(choices: Choices, only: str | None = None) -> Path:
         _withdraw_pictures(manifest, folder)
         for gone in manifest.notebooks.keys() - notebooks.keys():
             _remove(manifest.notebooks.pop(gone).writes, manifest, folder)
+            drop_checkpoints(gone, folder)
         for place, (name, notebook) in enumerate(notebooks.items(), 1):
             if wanted not in (None, name):
                 continue
@@ -31,12 +33,13 @@ def build_book(choices: Choices, only: str | None = None) -> Path:
             if reason:
                 earlier = manifest.notebooks.get(name)
                 receipt = manifest.notebooks[name] = execute(
-                    paths[name], notebook, manifest, folder
+                    paths[name], notebook, manifest, choices
                 )
                 _remove(earlier.writes if earlier else (), manifest, folder)
                 _say(f"  done in {receipt.seconds:.0f} s")
             _note_data(name, manifest)
             manifest.save(folder)
+            drop_checkpoints(name, folder)
         build_site(book_sources(project, notebooks, manifest, folder), manifest, folder)
     return folder / "html/index.html"
 

@@ -36,6 +36,10 @@ Changes = Annotated[
 Out = Annotated[
     Path | None, typer.Option(help="The run folder, if not runs/COHORT-SCALE.", callback=_home)
 ]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Run independent jobs on this Dask scheduler's workers."),
+]
 
 
 @app.command()
@@ -47,12 +51,13 @@ def book(
     changes: Changes = None,
     out: Out = None,
     images: Images = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Run the notebooks that are out of date, build the book, and print its path."""
     from monosem.run.build import build_book
     from monosem.run.start import Choices
 
-    print(build_book(Choices(cohort, data, scale, changes or (), out, images), only))
+    print(build_book(Choices(cohort, data, scale, changes or (), out, images, scheduler), only))
 
 
 @app.command(context_settings={"allow_extra_args": True})
@@ -64,12 +69,13 @@ def lab(
     changes: Changes = None,
     out: Out = None,
     images: Images = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Open the notebooks in JupyterLab, pointed at a run. Options after -- are JupyterLab's."""
     from monosem.run.lab import open_lab
     from monosem.run.start import Choices
 
-    open_lab(Choices(cohort, data, scale, changes or (), out, images), context.args)
+    open_lab(Choices(cohort, data, scale, changes or (), out, images, scheduler), context.args)
 
 
 @app.command()

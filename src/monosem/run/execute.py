@@ -20,10 +20,14 @@ from monosem.errors import BuildError, UserError
 from monosem.run.current import VARIABLE
 from monosem.run.files import file_hash, write_text
 from monosem.run.manifest import Manifest, Receipt, Trace
+from monosem.run.resume import open_checkpoints
 from monosem.run.staleness import code_cells, code_hash
+from monosem.run.start import Choices
+
+SCHEDULER, CHECKPOINTS = "MONOSEM_SCHEDULER", "MONOSEM_CHECKPOINTS"
 
 
-def kernel_environment(folder: Path) -> dict[str, str]:
+def kernel_environment(choices: Choices) -> dict[str, str]:
     """The variables under which notebooks run, in the build and in JupyterLab."""
     defaults = {
         "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -32,7 +36,10 @@ def kernel_environment(folder: Path) -> dict[str, str]:
         "MALLOC_MMAP_THRESHOLD_": str(2**27),
         "MALLOC_TRIM_THRESHOLD_": str(2**29),
     }
-    return defaults | dict(os.environ) | {VARIABLE: str(folder)}
+    # Never inherited: records travel to a cluster only if this very command names it.
+    inherited = {k: v for k, v in os.environ.items() if k not in (SCHEDULER, CHECKPOINTS)}
+    cluster = {SCHEDULER: choices.scheduler} if choices.scheduler else {}
+    return defaults | inherited | cluster | {VARIABLE: str(choices.folder)}
 
 
 def executed_path(folder: Path, name: str) -> Path:
@@ -40,9 +47,10 @@ def executed_path(folder: Path, name: str) -> Path:
     return folder / "notebooks" / f"{name}.ipynb"
 
 
-def execute(source: Path, notebook: NotebookNode, manifest: Manifest, folder: Path) -> Receipt:
+def execute(source: Path, notebook: NotebookNode, manifest: Manifest, choices: Choices) -> Receipt:
     """Run a notebook in this environment's Python, keep the executed copy, and say what it did."""
-    started, environment = time.monotonic(), kernel_environment(folder)
+    started, folder, environment = time.monotonic(), choices.folder, kernel_environment(choices)
+    environment[CHECKPOINTS] = str(open_checkpoints(source.stem, notebook, manifest, folder))
     environment.setdefault("TQDM_MININTERVAL", "0.5" if sys.stderr.isatty() else "20")
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     with tempfile.TemporaryDirectory() as scratch:

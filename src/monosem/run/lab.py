@@ -24,7 +24,7 @@ def open_lab(choices: Choices, arguments: Sequence[str]) -> NoReturn:
     """Record the choices in the run folder, and become JupyterLab."""
     project = Project.find()
     with start_run(choices):
-        environment = kernel_environment(choices.folder)
+        environment = kernel_environment(choices)
     # This environment's kernel comes before any other that is registered under the same name.
     environment["JUPYTER_PATH"] = str(Path(sys.prefix, "share", "jupyter"))
     options = [

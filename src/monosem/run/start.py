@@ -46,6 +46,7 @@ class Choices:
     changes: Sequence[str] = ()
     out: Path | None = None
     images: Path | None = None
+    scheduler: str | None = None
 
     @property
     def folder(self) -> Path:

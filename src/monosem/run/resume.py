@@ -1,0 +1,44 @@
+"""Where a notebook keeps unfinished work, for the next build to go on from."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from nbformat import NotebookNode
+
+import monosem
+from monosem.run.files import file_hash, value_hash
+from monosem.run.manifest import Manifest
+from monosem.run.staleness import code_hash
+
+FOLDER = "checkpoints"
+
+
+def open_checkpoints(name: str, notebook: NotebookNode, manifest: Manifest, folder: Path) -> Path:
+    """A folder that is kept only while nothing that the notebook could depend on changes.
+
+    What it does depend on is known only once it has finished.
+    """
+    source = [file_hash(path) for path in sorted(Path(monosem.__file__).parent.rglob("*.py"))]
+    choices = manifest.model_dump(
+        include={"versions", "settings", "encoder_files", "images", "image_model_files"}
+    )
+    earlier = {
+        file: digest
+        for other, receipt in manifest.notebooks.items()
+        for file, digest in receipt.writes.items()
+        if other < name and not file.startswith("notebooks/")  # those hold the time of day
+    }
+    key = value_hash([code_hash(notebook), source, choices, manifest.data, earlier])
+    current = folder / FOLDER / name / key[:16]
+    for outdated in set(current.parent.glob("*/")) - {current}:
+        shutil.rmtree(outdated)
+    current.mkdir(parents=True, exist_ok=True)
+    return current
+
+
+def drop_checkpoints(name: str, folder: Path) -> None:
+    """Delete a finished notebook's checkpoints."""
+    shutil.rmtree(folder / FOLDER / name, ignore_errors=True)
+    with suppress(OSError):  # another notebook's are still there
+        (folder / FOLDER).rmdir()
