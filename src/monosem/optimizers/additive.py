@@ -1,18 +1,20 @@
 """The additive rival: one score for each field and value, whatever the other fields hold."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
 from jaxtyping import Float, Int
+from pydantic import TypeAdapter
 from scipy import sparse
-from sklearn.linear_model import Ridge
 from torch import Tensor
 
 from monosem.cohorts.levels import Levels, fit_levels
 from monosem.cohorts.study import Cohort
 from monosem.optimizers.queries import Queries
+from monosem.tensors import load_tensors, save_tensors
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,27 @@ class LookupTable:
         phi = self.entries[self.columns.of(people)].sum(2) - self.centre
         return phi[torch.arange(len(people)), :, target]
 
+    def save(self, path: Path) -> None:
+        """The entries, with the levels and values that they stand for."""
+        save_tensors(
+            path,
+            {"entries": self.entries, "centre": self.centre},
+            levels=[asdict(levels) for levels in self.columns.levels],
+            values=[values.tolist() for values in self.columns.values],
+        )
+
+    @classmethod
+    def load(cls, path: Path) -> "LookupTable":
+        """A saved table."""
+        tensors, about = load_tensors(path)
+        levels = TypeAdapter(list[Levels]).validate_python(about["levels"])
+        return cls(Columns(levels, [pd.Index(values) for values in about["values"]]), **tensors)
+
 
 def fit_lookup(queries: Queries) -> LookupTable:
     """The ridge regression of each drop on the swapped fields' entries, patient minus donor."""
+    from sklearn.linear_model import Ridge  # a second to import, which looking up does not need
+
     people = queries.people
     columns = Columns(fit_levels(people), [pd.Index(c.unique()) for _, c in people.values.items()])
     entries, (query, field) = columns.of(people), queries.subset.numpy().nonzero()
