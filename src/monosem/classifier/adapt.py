@@ -1,6 +1,7 @@
 """Adapting a fine-tuned classifier to a cohort that is out of distribution."""
 
 import copy
+from pathlib import Path
 
 import torch
 from peft import LoraConfig, inject_adapter_in_model
@@ -19,6 +20,7 @@ def adapt(
     settings: AdaptationSettings,
     seed: int,
     lora: bool = False,
+    checkpoint: Path | None = None,
 ) -> Classifier:
     """A copy that is trained on these people: all of it, or the head and low-rank adapters."""
     torch.manual_seed(seed)
@@ -31,5 +33,5 @@ def adapt(
         inject_adapter_in_model(config, adapted.encoder)
         weights = [w for n, w in adapted.named_parameters() if "lora_" in n or n.startswith("head")]
         training = training.model_copy(update={"learning_rate": settings.lora_learning_rate})
-    fine_tune(adapted, people, None, training, seed, weights)
+    fine_tune(adapted, people, None, training, seed, weights, checkpoint)
     return adapted

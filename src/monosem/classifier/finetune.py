@@ -1,6 +1,7 @@
-"""Fine-tuning, with the checkpoint chosen on validation patients."""
+"""Fine-tuning, with the weights chosen on validation patients."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import pandas as pd
 import torch
@@ -20,6 +21,7 @@ def fine_tune(
     settings: ClassifierSettings,
     seed: int,
     weights: Sequence[Tensor] = (),
+    checkpoint: Path | None = None,
 ) -> pd.DataFrame:
     """Train all weights, or the given ones, in place, and return the curves.
 
@@ -36,6 +38,7 @@ def fine_tune(
         section="classifier",
         keep_last=not validation,
         weights=weights,
+        checkpoint=checkpoint,
     )
 
 

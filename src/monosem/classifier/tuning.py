@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import torch
@@ -11,8 +13,7 @@ from torch.nn.functional import cross_entropy
 from monosem.classifier.tuning_settings import TuningSettings
 from monosem.devices import mixed_precision
 from monosem.errors import UserError
-from monosem.progress import progress
-from monosem.training import is_check, shuffled_batches, trapezoid
+from monosem.training import Counted, is_check, resumable, shuffled_batches, trapezoid
 
 
 def tune(
@@ -26,6 +27,7 @@ def tune(
     section: str,
     keep_last: bool = False,
     weights: Sequence[Tensor] = (),
+    checkpoint: Path | None = None,
 ) -> pd.DataFrame:
     """Train all weights, or the given ones, in place, and return the curves.
 
@@ -36,10 +38,12 @@ def tune(
     weights = [weight.requires_grad_() for weight in weights or model.parameters()]
     optimizer = torch.optim.AdamW(weights, settings.learning_rate, fused=True)
     schedule = trapezoid(optimizer, steps, rise=0.1, fall=0.9)
-    batches = shuffled_batches(len(targets), settings.batch_size, seed)
+    batches = Counted(shuffled_batches(len(targets), settings.batch_size, seed))
     device = weights[0].device
-    curve, losses, least, best = [], [], math.inf, None
-    for step in progress(range(1, steps + 1), "fine-tuning"):
+    curve, losses = list[tuple[int, float, float]](), list[Tensor]()
+    best: dict[str, Any] = {"error": math.inf, "weights": None}
+    state = model, optimizer, schedule, batches, curve, losses, best
+    for step in resumable(steps, "fine-tuning", checkpoint, *state):
         rows = next(batches)
         with mixed_precision(device):
             loss = cross_entropy(logits(rows), targets[rows].to(device))
@@ -51,11 +55,13 @@ def tune(
         losses.append(loss.detach())
         if is_check(step, steps, settings.checks):
             error = check()
-            curve.append((step, torch.stack(losses).mean().item(), error))
+            curve.append((step, torch.stack([x.cpu() for x in losses]).mean().item(), error))
             losses.clear()
-            if error < (math.inf if keep_last else least):
-                least, best = error, {k: v.clone() for k, v in model.state_dict().items()}
-    if best is None:
+            if error < (math.inf if keep_last else best["error"]):
+                best.update(
+                    error=error, weights={k: v.clone() for k, v in model.state_dict().items()}
+                )
+    if best["weights"] is None:
         raise UserError(f"Fine-tuning diverged. Lower {section}.learning_rate.")
-    model.requires_grad_(False).load_state_dict(best)
+    model.requires_grad_(False).load_state_dict(best["weights"])
     return pd.DataFrame(curve, columns=["step", "train", "validation"])

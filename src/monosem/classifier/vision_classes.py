@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 import pandas as pd
 import torch
@@ -45,6 +46,7 @@ def fine_tune_images(
     validation: pd.DataFrame,
     settings: TuningSettings,
     seed: int,
+    checkpoint: Path | None = None,
 ) -> tuple[ImageClassifier, pd.DataFrame]:
     """The encoder, trained in place under a new head for `classes`; and the curves."""
     torch.manual_seed(seed)
@@ -61,5 +63,6 @@ def fine_tune_images(
         settings,
         seed,
         section="images.tuning",
+        checkpoint=checkpoint,
     )
     return classifier, curves

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import pandas as pd
 import torch
@@ -12,8 +13,7 @@ from monosem.devices import best_device
 from monosem.optimizers.average import channels
 from monosem.optimizers.loss import loss_terms, personal_variance, umap_term
 from monosem.optimizers.settings import OptimizerSettings
-from monosem.progress import progress
-from monosem.training import is_check, shuffled_batches, trapezoid
+from monosem.training import Counted, is_check, resumable, shuffled_batches, trapezoid
 
 LOGS = {"ris": "log_ris", "ros": "log_ros"}  # what the curves call these terms
 
@@ -50,6 +50,7 @@ def train_optimizer(
     seed: int,
     constrained: bool = False,
     terms_of: Callable[..., dict[str, Tensor]] = loss_terms,
+    checkpoint: Path | None = None,
 ) -> tuple[Merger, pd.DataFrame]:
     """A trained optimizer for records of up to `tokens` tokens, and each term's curve.
 
@@ -63,8 +64,10 @@ def train_optimizer(
     parameters = list(merger.network.parameters())
     optimizer = torch.optim.Adam(parameters, settings.learning_rate, fused=True)
     schedule = trapezoid(optimizer, settings.steps, rise=0.05, fall=0.5)
-    batches = shuffled_batches(len(train), settings.batch_size, seed)
-    groups = shuffled_batches(len(train), settings.umap.batches * settings.batch_size, seed)
+    batches = Counted(shuffled_batches(len(train), settings.batch_size, seed))
+    groups = Counted(
+        shuffled_batches(len(train), settings.umap.batches * settings.batch_size, seed)
+    )
 
     def total(terms: dict[str, Tensor], ramp: float = 1.0) -> Tensor:
         ramps = {name: 1.0 if name == "similarity" else ramp for name in terms}
@@ -76,8 +79,9 @@ def train_optimizer(
         terms["umap"] = umap_term(output, explained, settings.umap)
         return {LOGS.get(n, n): term.item() for n, term in ({"loss": total(terms)} | terms).items()}
 
-    curve = []
-    for step in progress(range(1, settings.steps + 1), f"{kind.__name__} on {route}"):
+    curve: list[tuple[object, ...]] = []
+    state = merger.network, optimizer, schedule, batches, groups, curve
+    for step in resumable(settings.steps, f"{kind.__name__} on {route}", checkpoint, *state):
         merger.network.train()
         batch = train.rows(next(batches), device)
         output, target = merger.batch(batch)
