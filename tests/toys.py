@@ -3,7 +3,9 @@
 import numpy as np
 import pandas as pd
 import torch
+from transformers import AutoConfig, AutoModelForSequenceClassification, PreTrainedTokenizerFast
 
+from monosem.classifier.encoders import load_tokenizer
 from monosem.classifier.model import Classifier
 from monosem.cohorts.study import Cohort
 from monosem.cohorts.text import Field
@@ -41,6 +43,24 @@ def toy_classifier(cohort, encoder="tiny-modernbert", dtype=torch.float32):
     for weight in classifier.parameters():
         weight += (0.15 * torch.randn(weight.shape)).to(weight)
     return classifier.to("cpu", dtype)
+
+
+def saved_classifier(folder, cohort, kind, labels=None, **options):
+    """A transformers sequence classifier of three blocks, with random weights, as users save it."""
+    tokenizer = load_tokenizer("tiny-bert", (record.text for record in cohort.records()))
+    sizes = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2}
+    sizes |= {"intermediate_size": 64, "hidden_dim": 64, "embedding_size": 32, "pad_token_id": 0}
+    sizes |= dict.fromkeys(["bos_token_id", "cls_token_id"], 2)
+    sizes |= dict.fromkeys(["eos_token_id", "sep_token_id"], 3)
+    config = AutoConfig.for_model(kind, vocab_size=tokenizer.get_vocab_size(), **sizes | options)
+    config.id2label = dict(enumerate(labels or cohort.classes))
+    torch.manual_seed(0)
+    model = AutoModelForSequenceClassification.from_config(config).requires_grad_(False)
+    for weight in model.parameters():
+        weight += 0.15 * torch.randn(weight.shape)
+    model.save_pretrained(folder)
+    PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="[PAD]").save_pretrained(folder)
+    return str(folder)
 
 
 def toy_sae(width=32, variant="topk", dtype=torch.float32):

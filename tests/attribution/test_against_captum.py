@@ -5,13 +5,15 @@ import pytest
 import torch
 from captum import attr
 from torch import nn
-from toys import toy_classifier, toy_cohort, toy_sae
+from toys import saved_classifier, toy_classifier, toy_cohort, toy_sae
 
 from monosem.attribution import methods
 from monosem.attribution.patient import Patient
 from monosem.attribution.reference import fit_reference
 from monosem.attribution.settings import AttributionSettings
+from monosem.classifier.bring import starting_classifier
 from monosem.classifier.encoders import TINY
+from monosem.classifier.settings import ClassifierSettings
 
 pytestmark = pytest.mark.filterwarnings("ignore:Setting forward, backward hooks")
 SETTINGS = AttributionSettings(steps=6, samples=4, baselines=3, neighbours=1)
@@ -21,30 +23,43 @@ TARGET, SEED = 1, 7
 class Whole(nn.Module):
     """From x to the log-odds, with `layer` marking the hidden units or the spliced features."""
 
-    def __init__(self, classifier, sae):
+    def __init__(self, classifier, tokens, sae):
         super().__init__()
+        self.tokens, self.held = tokens, None
         self.classifier, self.sae, self.layer = classifier, sae, nn.Identity()
 
     def forward(self, x):
-        h = self.classifier.trunk(x)[:, 1:-1]
+        states = self.classifier.trunk(x)
+        h = states[:, 1:-1]
         if self.sae is None:
             h = self.layer(h)
         else:
             a = self.sae.encode(h)
             error = (h - self.sae.decode(a)).detach()
             h = self.sae.decode(self.layer(a)) + error
-        return self.classifier.head(h.mean(1)).softmax(-1)[:, TARGET].logit()
+        states = states if self.held is None else self.held.expand_as(states)
+        states = torch.cat([states[:, :1], h, states[:, -1:]], 1)
+        return self.classifier.tail(states, self.tokens).softmax(-1)[:, TARGET].logit()
 
 
 @pytest.fixture(
     scope="module",
-    params=[(e, route) for e in TINY for route in ("position", "pullback", "sae")],
+    params=[
+        (e, route)
+        for e in [*TINY, "bert", "distilbert"]
+        for route in ("position", "pullback", "sae")
+    ],
     ids="-".join,
 )
-def case(request):
+def case(request, tmp_path_factory):
     encoder, route = request.param
     cohort = toy_cohort(classes=("a", "b", "c"))
-    classifier = toy_classifier(cohort, encoder, torch.float64)
+    if encoder in TINY:
+        classifier = toy_classifier(cohort, encoder, torch.float64)
+    else:  # with a head of its own, and so a block in the tail
+        folder = saved_classifier(tmp_path_factory.mktemp("model"), cohort, encoder)
+        classifier = starting_classifier(ClassifierSettings(encoder=folder), cohort, 0)
+        classifier.to("cpu", torch.float64)
     reference = fit_reference(classifier, cohort.fitting(), SETTINGS, 0)
     tokens = classifier.tokenize(cohort.part("test").records()[:1])
     patient = Patient(classifier, tokens, reference, SETTINGS, SEED)
@@ -52,10 +67,12 @@ def case(request):
     h = patient.trunk(x)[0]
     line, sae = patient.line(x[0], h), toy_sae(dtype=torch.float64) if route == "sae" else None
     if sae:
-        site = patient.feature_site(h, line, TARGET, sae, sae.encode(patient.start_states))
+        site = patient.feature_site(
+            h, line, TARGET, sae, patient.features(patient.start_states, sae)
+        )
     else:
         site = patient.unit_site(h, line, TARGET, by_token=route == "position")
-    whole = Whole(classifier, sae)
+    whole = Whole(classifier, tokens, sae)
     return site, (whole, whole.layer), x.clone().requires_grad_(), patient.starts
 
 
@@ -66,7 +83,7 @@ def same(ours, captums):
 
 def test_the_splice_leaves_the_prediction_alone(case):
     site, (whole, _), x, _ = case
-    same(site.tail(site.value), Whole(whole.classifier, None)(x))
+    same(site.tail(site.value), Whole(whole.classifier, whole.tokens, None)(x))
 
 
 def test_activation(case):
@@ -97,8 +114,10 @@ def test_gradient_shap(case):
     same(methods.gradient_shap(site), attr.LayerGradientShap(*model).attribute(x, starts[1:], 4))
 
 
-def test_deeplift_shap(case):
+def test_deeplift_shap(case, monkeypatch):
     site, model, x, starts = case
+    # Special tokens keep the patient's states under a baseline too, which BERT's tanh would notice.
+    monkeypatch.setattr(model[0], "held", model[0].classifier.trunk(x).detach())
     same(methods.deeplift_shap(site), attr.LayerDeepLiftShap(*model).attribute(x, starts[1:]))
 
 

@@ -3,9 +3,10 @@ import torch
 from toys import toy_classifier, toy_cohort
 
 from monosem.attribution import methods
-from monosem.attribution.earlier import earlier_scores, last_block
+from monosem.attribution.earlier import earlier_scores
 from monosem.attribution.reference import fit_reference
 from monosem.attribution.settings import AttributionSettings
+from monosem.classifier.blocks import blocks
 from monosem.classifier.encoders import TINY
 from monosem.classifier.odds import log_odds
 
@@ -20,7 +21,8 @@ def test_one_block_earlier_equals_a_backward_pass_through_the_whole_model(encode
 
     inputs = []
     classifier.requires_grad_()
-    with last_block(classifier).register_forward_pre_hook(lambda _, given: inputs.append(given[0])):
+    last = blocks(classifier.encoder)[-1]
+    with last.register_forward_pre_hook(lambda _, given: inputs.append(given[0])):
         logits = classifier(classifier.tokenize(person.records()))
     (gradient,) = torch.autograd.grad(log_odds(logits, int(logits.argmax())), inputs[-1])
     expected = (gradient * inputs[-1]).sum(-1)[0, 1:-1]

@@ -33,7 +33,7 @@ def test_occlusion_is_the_fall_when_one_span_is_set_to_the_reference():
     target = int(model(tokens).argmax())
 
     def odds(x):
-        return log_odds(model.tail(model.trunk(x), tokens.content), target).item()
+        return log_odds(model.tail(model.trunk(x), tokens), target).item()
 
     for point, x in enumerate(patient.points.split(1)):
         spans = [(tokens.field == field)[..., None] for field in range(4)]

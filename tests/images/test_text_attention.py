@@ -36,7 +36,7 @@ def test_both_scores_equal_the_matrix_form_on_the_models_own_attention(encoder, 
     h, maps = out.last_hidden_state, out.attentions
     assert len(maps) == 2
     assert bool(maps[1][0, 0, 0, -1] == 0) == (encoder == "tiny-modernbert")
-    odds = log_odds(classifier.tail(h, tokens.content), int(before.argmax()))
+    odds = log_odds(classifier.tail(h, tokens), int(before.argmax()))
     g, *on_maps = torch.autograd.grad(odds, [h, *maps])
     s = (g * (SAE.encode(h) @ SAE.decoder)).sum(-1)[0, 1:-1].detach()
     z = (s - s.quantile(0.5)) / stats.median_abs_deviation(s.numpy(), scale="normal")

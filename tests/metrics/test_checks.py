@@ -33,7 +33,7 @@ def test_the_curves_follow_each_explanations_order():
     def probability(removed):
         gone = torch.isin(tokens.field, torch.tensor(removed, dtype=torch.long))[..., None]
         h = model.trunk(torch.where(gone, patient.starts[:1], patient.points[:1]))
-        return model.tail(h, tokens.content).softmax(-1)[0, target].item()
+        return model.tail(h, tokens).softmax(-1)[0, target].item()
 
     for row, order in enumerate([[2, 3, 0, 1], [0, 1, 2, 3]]):
         assert deletion[row].tolist() == pytest.approx([probability(order[:k]) for k in range(5)])

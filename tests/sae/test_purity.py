@@ -12,7 +12,7 @@ from monosem.classifier.activations import Activations, activations
 from monosem.classifier.odds import all_log_odds
 from monosem.cohorts.levels import fit_levels
 from monosem.report.browser import feature_browser
-from monosem.sae.ablation import Ablation
+from monosem.sae.ablation import ablation
 from monosem.sae.controls import control_dictionaries
 from monosem.sae.model import Standard
 from monosem.sae.purity import evidence, mean_purity, name_units, purity
@@ -30,7 +30,7 @@ def planted(people):
     h[:, 2, 3], h[:, 0, 3] = 3 * low, low
     h[:, 0, 4] = torch.rand(len(people), generator=torch.Generator().manual_seed(len(people))) ** 4
     record, field = torch.arange(4 * len(people)) // 4, torch.arange(4).repeat(len(people))
-    return Activations(h.flatten(0, 1), record, field, field >= 0)
+    return Activations(h.flatten(0, 1), record, field, field >= 0, tokens=None, special=None)
 
 
 def found():
@@ -95,14 +95,14 @@ def test_the_controls_have_the_saes_sparsity_and_the_components_are_the_principa
 def test_ablation_equals_zeroing_features_on_every_token():
     model, sae, people = toy_classifier(COHORT), toy_sae(), TEST.sample(2, 0)
     own = activations(model, people)
-    ablation, a = Ablation.of(sae, own, model.head), sae.encode(own.h)
+    ablated, a = ablation(sae, own, model), sae.encode(own.h)
 
     def spliced(removed):
         h = sae.decode(a.index_fill(1, removed, 0)) + own.h - sae.decode(a)
         return all_log_odds(model.head(own.record_means(h)))
 
     top = a.sum(0).topk(3).indices
-    assert torch.allclose(ablation.without(top), spliced(top), atol=1e-4)
+    assert torch.allclose(ablated.without(top), spliced(top), atol=1e-4)
     falls = spliced(top[:0]) - spliced(top[:1])
     assert falls.abs().max() > 0.01
-    assert torch.allclose(ablation.effects()[:, top[0]], falls, atol=1e-4)
+    assert torch.allclose(ablated.effects()[:, top[0]], falls, atol=1e-4)

@@ -64,7 +64,7 @@ def test_a_perfect_sae_changes_no_prediction_and_a_random_one_does():
     for weight in (perfect.encoder, perfect.decoder):
         weight.copy_(torch.cat([torch.eye(32), -torch.eye(32)]))
     good, bad = (
-        sae_quality(s, found, classifier.head, cohort.targets())[0] for s in (perfect, toy_sae())
+        sae_quality(s, found, classifier, cohort.targets())[0] for s in (perfect, toy_sae())
     )
     assert [good[name] for name in ("value_variance", "kl", "changed_share")] == pytest.approx(
         [1, 0, 0]

@@ -60,7 +60,7 @@ def explain(
                 "is_value": is_value,
                 "end": tokens.end[tokens.content],
                 "logits": logits,
-                "start_logits": classifier.head(patient.start_states.mean(1)).cpu(),
+                "start_logits": patient.logits(patient.start_states).cpu(),
                 "distance": (x[1:] - x[0]).norm(dim=1) / x[0].norm(),
             }
         )

@@ -31,12 +31,11 @@ def explain_fields(
 
 def occlusion(patient: Patient) -> Float[Tensor, "points fields"]:
     """The fall in log-odds when one field's span is set to the reference."""
-    head, field = patient.classifier.head, patient.tokens.field
-    target = int(head(patient.states[0].mean(0)).argmax())
+    field, target = patient.tokens.field, patient.target
     # Special tokens equal the reference already, so they may count as the first field's.
     groups, fields = field.clamp(min=0)[..., None], torch.arange(int(field.max()) + 1).to(field)
     first = (field[0] == fields[:, None]).int().argmax(1)  # Captum repeats a score over its span
-    ablation = FeatureAblation(lambda x: log_odds(head(patient.trunk(x).mean(1)), target))
+    ablation = FeatureAblation(lambda x: log_odds(patient.logits(patient.trunk(x)), target))
     options = {"feature_mask": groups, "perturbations_per_eval": patient.per_pass}
     scores = [ablation.attribute(x, patient.starts[:1], **options) for x in patient.points.split(1)]
     return torch.cat(scores)[:, first, 0]

@@ -7,6 +7,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 from transformers import PreTrainedModel
+from transformers.utils import ModelOutput
 
 from monosem.sae.model import SparseAutoencoder
 
@@ -21,6 +22,10 @@ def attention_maps(encoder: PreTrainedModel) -> Iterator[list[Tensor]]:
     """A list that receives A for each call of a block. Fused attention never forms A."""
     maps: list[Tensor] = []
     usual = encoder.config._attn_implementation
+
+    def keep(_: object, given: object, found: ModelOutput) -> None:
+        maps.extend(a for a in found.attentions or () if a is not None)  # of the blocks that ran
+
     encoder.set_attn_implementation("eager")
     try:
         with (
@@ -28,7 +33,7 @@ def attention_maps(encoder: PreTrainedModel) -> Iterator[list[Tensor]]:
                 lambda _, given, named: (given, named | {"output_attentions": True}),
                 with_kwargs=True,
             ),
-            encoder.register_forward_hook(lambda _, given, found: maps.extend(found.attentions)),
+            encoder.register_forward_hook(keep),
         ):
             yield maps
     finally:

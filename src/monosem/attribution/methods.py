@@ -2,12 +2,14 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
 from captum.attr import DeepLiftShap, FeatureAblation, InputXGradient, IntegratedGradients
+from torch import Tensor
 
-from monosem.attribution.site import PooledTail, Site, Units
+from monosem.attribution.site import PooledTail, Site, Units, tail_gradient
 from monosem.classifier.tokens import tokens_per_pass
 
 Method = Callable[[Site], Units]
@@ -56,22 +58,38 @@ def gradient_shap(site: Site) -> Units:
 
 def feature_ablation(site: Site) -> Units:
     """Eq. 5 and 6: the fall in log-odds when one token, or one unit, is set to the reference."""
-    _, tokens, units = site.value.shape
-    if site.by_token:
-        groups = torch.arange(tokens, device=site.value.device)[None, :, None]
-        repeated = FeatureAblation(site.tail).attribute(
-            site.value, site.reference, feature_mask=groups, perturbations_per_eval=_copies(site)
-        )
-        return repeated / units  # so that the sum over units takes the token's score once
-    # Thousands of features are too many for a loop. Each moves the pooled state along its own
-    # direction, so all are ablated in one batch.
     tail = site.tail
-    assert isinstance(tail, PooledTail)
-    change = (site.value - site.reference).mean(1)[0]
-    moved, pooled = change.nonzero()[:, 0], tail.pooled(site.value)
-    ablated = tail.from_pooled(pooled - change[moved, None] * tail.directions[moved])
-    fall = torch.zeros_like(change).index_copy(0, moved, tail.from_pooled(pooled) - ablated)
-    return fall.expand_as(site.value)
+    fall = _pooled_falls(site, tail) if isinstance(tail, PooledTail) else _deep_falls(site)
+    # A token's score is shared among its units, so that their sum takes it once.
+    return (fall[:, None] / site.value.shape[2] if site.by_token else fall).expand_as(site.value)
+
+
+def _pooled_falls(site: Site, tail: PooledTail) -> Tensor:
+    """Each token or unit moves the mean along its own direction, so one batch ablates them all."""
+    change, pooled = (site.value - site.reference)[0], tail.pooled(site.value)
+    moved = change.any(int(site.by_token)).nonzero()[:, 0]
+    if site.by_token:
+        shifts = change[moved] @ tail.directions / len(change)
+    else:
+        shifts = change.mean(0)[moved, None] * tail.directions[moved]
+    falls = tail.from_pooled(pooled) - tail.from_pooled(pooled - shifts)
+    return change.new_zeros(change.shape[not site.by_token]).index_copy(0, moved, falls)
+
+
+def _deep_falls(site: Site) -> Tensor:
+    """Each ablation costs a pass of the tail, which is too much for thousands of features.
+
+    Those with the largest first-order fall are ablated, and the others keep that estimate.
+    """
+    ablate = partial(FeatureAblation(site.tail).attribute, site.value, site.reference)
+    options = {"perturbations_per_eval": _copies(site)}
+    if site.by_token:
+        groups = torch.arange(site.value.shape[1], device=site.value.device)
+        return ablate(feature_mask=groups[None, :, None], **options)[0, :, 0]
+    fall = (tail_gradient(site.tail, site.value) * (site.value - site.reference)).sum(1)[0]
+    rank = fall.abs().argsort(descending=True, stable=True).argsort()
+    exact = ablate(feature_mask=rank.clamp(max=site.settings.ablations)[None, None], **options)
+    return exact[0, 0].to(fall).where(rank < site.settings.ablations, fall)
 
 
 def _copies(site: Site) -> int:

@@ -10,8 +10,9 @@ from torch import Tensor, nn
 
 from monosem.attribution.reference import Reference
 from monosem.attribution.settings import AttributionSettings
-from monosem.attribution.site import Line, PooledTail, Site, tail_gradient
-from monosem.classifier.model import Classifier
+from monosem.attribution.site import DeepTail, Line, PooledTail, Site, Units, tail_gradient
+from monosem.classifier.model import Classifier, Logits, States
+from monosem.classifier.odds import log_odds
 from monosem.classifier.tokens import Tokens, tokens_per_pass
 from monosem.cohorts.study import Cohort
 from monosem.progress import progress
@@ -46,7 +47,7 @@ class Patient:
         return neighbourhood(x, self.tokens.content, self.settings, self.seed)
 
     @cached_property
-    def states(self) -> Float[Tensor, "points content width"]:
+    def states(self) -> Float[Tensor, "points tokens width"]:
         """h at x and at its neighbours."""
         return self.trunk(self.points)
 
@@ -56,7 +57,7 @@ class Patient:
         return self.reference.starts(self.points[:1], self.tokens)
 
     @cached_property
-    def start_states(self) -> Float[Tensor, "starts content width"]:
+    def start_states(self) -> Float[Tensor, "starts tokens width"]:
         """h at each start."""
         return self.trunk(self.starts)
 
@@ -70,17 +71,27 @@ class Patient:
         """How many copies of this record go through the trunk at once."""
         return max(1, tokens_per_pass(self.classifier.device) // self.tokens.ids.shape[1])
 
-    def trunk(self, x: Float[Tensor, "n tokens d"]) -> Float[Tensor, "n content width"]:
-        """h on the fields' tokens."""
-        parts = [self.classifier.trunk(part) for part in x.split(self.per_pass)]
-        return torch.cat(parts)[:, self.content]
+    @cached_property
+    def target(self) -> int:
+        """The predicted class."""
+        return int(self.logits(self.states[:1]).argmax())
 
-    def tail(self, target: int) -> nn.Module:
-        """From h to the log-odds of a class."""
-        h = self.start_states
-        return PooledTail(self.classifier.head, target, torch.eye(h.shape[-1]).to(h))
+    def trunk(self, x: Float[Tensor, "n tokens d"]) -> States:
+        """h."""
+        return torch.cat([self.classifier.trunk(part) for part in x.split(self.per_pass)])
 
-    def line(self, x: Float[Tensor, "tokens d"], h: Float[Tensor, "content width"]) -> Line:
+    def logits(self, h: States) -> Logits:
+        """The tail."""
+        return torch.cat([self.classifier.tail(s, self.tokens) for s in h.split(self.per_pass)])
+
+    def gradient(self, h: States, target: int) -> States:
+        """∂ log-odds / ∂h."""
+        parts = h.split(self.per_pass)
+        return torch.cat(
+            [tail_gradient(lambda s: log_odds(self.logits(s), target), p) for p in parts]
+        )
+
+    def line(self, x: Float[Tensor, "tokens d"], h: Float[Tensor, "tokens width"]) -> Line:
         """h on straight lines from the starts to one point. Routes share what it has computed."""
 
         @cache
@@ -97,26 +108,39 @@ class Patient:
 
     def unit_site(self, h: Tensor, line: Line, target: int, by_token: bool) -> Site:
         """One point, on the hidden units."""
-        tail, starts = self.tail(target), self.start_states
+        value, starts = h[None, self.content], self.start_states[:, self.content]
+        tail = self._tail(h, value, None, target)
         return Site(
-            *(h[None], starts[:1], starts[1:], tail, by_token, self.settings, self.seed, line),
-            encode=lambda states: states,
-            gradient=partial(tail_gradient, tail),
+            *(value, starts[:1], starts[1:], tail, by_token, self.settings, self.seed, line),
+            encode=lambda states: states[:, self.content],
+            gradient=lambda states: self.gradient(states, target)[:, self.content],
         )
 
     def feature_site(
         self, h: Tensor, line: Line, target: int, sae: SparseAutoencoder, starts: Tensor
     ) -> Site:
         """One point, on the SAE's features. `starts` holds the features of the start states."""
-        a, directions, on_units = sae.encode(h[None]), sae.decoder * sae.scale, self.tail(target)
-        offset = h.mean(0) - a.mean(1) @ directions
-        tail = PooledTail(self.classifier.head, target, directions, offset)
+        a, directions = self.features(h[None], sae), sae.decoder * sae.scale
+        tail = self._tail(h, a, directions, target)
+        # The mean gives every token the same gradient, so one of them is enough.
+        distinct = self.content[:1] if self.classifier.pooled else self.content
         return Site(
             *(a, starts[:1], starts[1:], tail, False, self.settings, self.seed, line),
-            encode=sae.encode,
-            # The mean gives every token the same gradient, so one of them is enough.
-            gradient=lambda states: tail_gradient(on_units, states)[:, :1] @ directions.T,
+            encode=partial(self.features, sae=sae),
+            gradient=lambda states: self.gradient(states, target)[:, distinct] @ directions.T,
         )
+
+    def features(self, h: States, sae: SparseAutoencoder) -> Units:
+        """a, on the fields' tokens."""
+        return sae.encode(h[:, self.content])
+
+    def _tail(self, h: Tensor, value: Units, directions: Tensor | None, target: int) -> nn.Module:
+        if not self.classifier.pooled:
+            return DeepTail(self.classifier, self.tokens, target, h[None], value, directions)
+        if directions is None:
+            return PooledTail(self.classifier.head, target, torch.eye(h.shape[-1]).to(h))
+        error = h[self.content].mean(0) - value.mean(1) @ directions
+        return PooledTail(self.classifier.head, target, directions, error)
 
 
 def each_patient(

@@ -1,4 +1,4 @@
-"""From scores at the last layer to one score a token."""
+"""From scores at the chosen layer to one score a token."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -10,7 +10,6 @@ from torch import Tensor
 from monosem.attribution.explanations import Key
 from monosem.attribution.methods import Method
 from monosem.attribution.patient import Patient
-from monosem.attribution.site import tail_gradient
 from monosem.errors import UserError
 from monosem.sae.model import SparseAutoencoder
 
@@ -45,18 +44,18 @@ def token_scores(
         raise UserError(f"Unknown route {min(unknown)!r}. Choose from {', '.join(LAYER_ROUTES)}.")
     scores: dict[Key, list[Tensor]] = defaultdict(list)
     logits: list[Tensor] = []
-    start_features = sae.encode(patient.start_states)
+    content = patient.content
+    start_features = patient.features(patient.start_states, sae) if "sae" in routes else None
     for x in patient.points.split(patient.per_pass):
         x = x.detach().requires_grad_()
         h = patient.trunk(x)
-        logits.extend(patient.classifier.head(h.detach().mean(1)))
+        logits.extend(patient.logits(h.detach()))
         target = int(logits[0].argmax())
         directions: dict[Key, list[Tensor]] = defaultdict(list)
-        directions["input_gradient", "input"] = list(tail_gradient(patient.tail(target), h))
         for point, state in zip(x.detach(), h.detach(), strict=True):
             line = patient.line(point, state)
             for route in routes:
-                if route == "sae":
+                if start_features is not None and route == "sae":
                     site = patient.feature_site(state, line, target, sae, start_features)
                 else:
                     site = patient.unit_site(state, line, target, by_token=route == "position")
@@ -65,13 +64,14 @@ def token_scores(
                     if route == "position":
                         scores[name, route].append(phi.sum(-1))
                     elif route == "sae":
-                        phi = to_hidden(sae, state, phi, patient.settings.sae_map)
+                        phi = to_hidden(sae, state[content], phi, patient.settings.sae_map)
                         directions[name, route].append(phi)
                     else:
                         directions[name, route].append(phi)
-        for key, direction in directions.items():
-            on_input = pull_back(h, x, torch.stack(direction), patient.starts[:1])
-            scores[key].extend(on_input[:, patient.content])
+        pulled = {("input_gradient", "input"): (h, patient.gradient(h, target))}
+        pulled |= {key: (h[:, content], torch.stack(rows)) for key, rows in directions.items()}
+        for key, (states, direction) in pulled.items():
+            scores[key].extend(pull_back(states, x, direction, patient.starts[:1])[:, content])
     return {key: torch.stack(rows).cpu() for key, rows in scores.items()}, torch.stack(logits).cpu()
 
 

@@ -13,6 +13,7 @@ class AttributionSettings(Section):
     steps: int = Field(8, ge=2)  # of Integrated Gradients and Conductance
     samples: PositiveInt = 4  # of GradientSHAP
     baselines: int = Field(8, ge=2)  # training patients behind GradientSHAP and DeepLIFT SHAP
+    ablations: PositiveInt = 64  # units or features ablated exactly, if blocks follow the layer
     reference: Literal["mean", "pad"] = "mean"
     sae_map: Literal["decoder", "encoder"] = "decoder"  # Eq. 39, or Eq. 38
     neighbours: PositiveInt = 4

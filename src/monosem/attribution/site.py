@@ -8,10 +8,12 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from monosem.attribution.settings import AttributionSettings
+from monosem.classifier.model import Classifier
 from monosem.classifier.odds import log_odds
+from monosem.classifier.tokens import Tokens
 
 Units = Float[Tensor, "n tokens units"]
-Line = Callable[[tuple[int, ...], tuple[float, ...]], Float[Tensor, "n tokens width"]]
+Line = Callable[[tuple[int, ...], tuple[float, ...]], Float[Tensor, "n all_tokens width"]]
 
 
 class PooledTail(nn.Module):
@@ -39,6 +41,33 @@ class PooledTail(nn.Module):
         return self.from_pooled(self.pooled(units))
 
 
+class DeepTail(nn.Module):
+    """The same, when blocks or a model's own head follow the layer.
+
+    The error e and the special tokens keep the states that they have for one input.
+    """
+
+    def __init__(
+        self,
+        classifier: Classifier,
+        tokens: Tokens,
+        target: int,
+        h: Float[Tensor, "1 all_tokens width"],
+        value: Units,
+        directions: Tensor | None,
+    ) -> None:
+        super().__init__()
+        self.classifier, self.tokens, self.target = classifier, tokens, target
+        self.h, self.value, self.directions = h, value, directions
+        self.content = tokens.content[0].nonzero()[:, 0]
+
+    def forward(self, units: Units) -> Float[Tensor, " n"]:
+        change = units - self.value
+        moved = change if self.directions is None else change @ self.directions
+        h = self.h.expand(len(units), -1, -1).index_add(1, self.content, moved)
+        return log_odds(self.classifier.tail(h, self.tokens), self.target)
+
+
 @dataclass(frozen=True)
 class Site:
     """What a method is given. It returns one score for each entry of `value`."""
@@ -52,11 +81,11 @@ class Site:
     seed: int  # the patient's, and so the same for their neighbours
     # h at shares of the way from a start to x, in the input. Start 0 is x̄; the baselines follow.
     line: Line
-    encode: Callable[[Tensor], Units]  # from h to this site's units
+    encode: Callable[[Tensor], Units]  # from h to this site's units, on the fields' tokens
     gradient: Callable[[Tensor], Units]  # of the log-odds in this site's units, at h
 
 
-def tail_gradient(tail: nn.Module, units: Units) -> Units:
+def tail_gradient(tail: Callable[[Tensor], Tensor], units: Units) -> Units:
     """∇ tail, for each of a batch of inputs."""
     units = units.detach().requires_grad_()
     return torch.autograd.grad(tail(units).sum(), units)[0]

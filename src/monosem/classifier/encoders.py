@@ -1,11 +1,19 @@
 """Pretrained encoders, and tiny ones that need no download."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from safetensors import SafetensorError
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
-from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+    PreTrainedModel,
+)
 from transformers.utils import logging
 
 from monosem.errors import UserError
@@ -44,29 +52,74 @@ def load_encoder(name: str, texts: Iterable[str]) -> tuple[PreTrainedModel, Toke
             **TINY[name],
         )
         return AutoModel.from_config(config), tokenizer
-    return _pretrained(AutoModel, name, dtype="float32"), tokenizer
+    return _weights(AutoModel, name, spare="pooler."), tokenizer
+
+
+def load_fine_tuned(name: str) -> tuple[PreTrainedModel, Tokenizer]:
+    """A sequence classifier, with its own head, and its tokenizer."""
+    return _weights(AutoModelForSequenceClassification, name), load_tokenizer(name, ())
+
+
+def output_labels(name: str) -> list[str]:
+    """What a fine-tuned sequence classifier calls its outputs. A plain encoder has none."""
+    if name in TINY:
+        return []
+    config = _pretrained(AutoConfig, name)
+    if not any(kind.endswith("ForSequenceClassification") for kind in config.architectures or ()):
+        return []
+    if config.num_labels < 2 or config.problem_type in ("regression", "multi_label_classification"):
+        raise UserError(
+            f"{name} does not choose one class of several. monosem explains classifiers with an "
+            "output for each class, under a softmax. Use one of those, or a plain encoder."
+        )
+    return [str(config.id2label[output]) for output in range(config.num_labels)]
 
 
 def load_tokenizer(name: str, texts: Iterable[str]) -> Tokenizer:
     """An encoder's tokenizer. Only a tiny encoder's reads `texts`, to learn its words."""
     if name in TINY:
         return _word_tokenizer(texts)
-    return _pretrained(AutoTokenizer, name).backend_tokenizer
+    loaded = _pretrained(AutoTokenizer, name)
+    # With no files, transformers makes a tokenizer that knows the special tokens and no more.
+    if not hasattr(loaded, "backend_tokenizer") or len(loaded) <= len(loaded.all_special_ids) + 1:
+        raise UserError(
+            f"{name} has no tokenizer.json. Save the tokenizer beside the model, with "
+            "tokenizer.save_pretrained(folder)."
+        )
+    return loaded.backend_tokenizer
 
 
-def _pretrained(kind: Any, name: str, **options: str) -> Any:
+def _weights(kind: Any, name: str, spare: str | tuple[()] = ()) -> PreTrainedModel:
+    model, loading = _pretrained(
+        kind, name, dtype="float32", use_safetensors=True, output_loading_info=True
+    )
+    if not hasattr(model.base_model, "embeddings") or model.config.pad_token_id is None:
+        raise UserError(
+            f"{name} is a {model.config.model_type} model, and not an encoder of BERT's kind. "
+            "Use one such as BERT, RoBERTa, DeBERTa, ELECTRA, MPNet or ModernBERT."
+        )
+    if missing := sorted(key for key in loading["missing_keys"] if not key.startswith(spare)):
+        raise UserError(
+            f"{name} lacks {len(missing)} of its weights, such as {missing[0]}, so they would be "
+            "random. Save the whole model with save_pretrained, after merging any adapter."
+        )
+    return model
+
+
+def _pretrained(kind: Any, name: str, **options: object) -> Any:
     logging.set_verbosity_error()  # a checkpoint's unused heads are no news
     logging.disable_progress_bar()
+    os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"  # it would open a pull request on the hub
     source = {"revision": REVISIONS.get(name, "main"), "trust_remote_code": False}
     try:
         return kind.from_pretrained(name, **source, **options)
-    except (OSError, ValueError) as error:
+    except (OSError, SafetensorError, ValueError) as error:
         where = "that folder" if Path(name).is_dir() else "the Hugging Face hub or its cache"
         raise UserError(
             f"Could not load the encoder {name!r} from {where}: {str(error).splitlines()[0]}\n"
-            "Check the name and the connection, put the model's folder in its place "
-            "(classifier.encoder, comparison.encoders, audit.tokenizer), or use SCALE=smoke, which "
-            "needs no hub."
+            "Its weights must be safetensors, and it must need no code of its own. Check the name "
+            "and the connection, put the model's folder in its place (classifier.encoder, "
+            "comparison.encoders, audit.tokenizer), or use the smoke scale, which needs no hub."
         ) from error
 
 

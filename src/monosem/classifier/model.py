@@ -1,17 +1,22 @@
 """The classifier: `logits = tail(trunk(embed(tokens)))`."""
 
+import copy
 import json
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
+from typing import Literal
 
 import torch
 from jaxtyping import Float
 from tokenizers import Tokenizer
 from torch import Tensor, nn
-from transformers import AutoConfig, AutoModel, PreTrainedModel
+from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, PreTrainedModel
+from transformers.utils import ModelOutput
 
+from monosem.classifier.blocks import only_blocks, returns_tuples
 from monosem.classifier.encoders import load_encoder
+from monosem.classifier.heads import GivenHead, MeanHead, content_mean
 from monosem.classifier.linear import convolve_linears
 from monosem.classifier.tokens import Tokens, tokenize
 from monosem.cohorts.study import Cohort
@@ -20,28 +25,48 @@ from monosem.devices import best_device, mixed_precision
 from monosem.errors import UserError
 from monosem.tensors import load_tensors, save_tensors
 
+States = Float[Tensor, "n tokens width"]
+Logits = Float[Tensor, "n classes"]
+
 
 class Classifier(nn.Module):
-    """An encoder, the mean over its fields' tokens, and a nonlinear head. Dropout stays off."""
+    """An encoder and a head, cut into a trunk and a tail after one block. Dropout stays off."""
 
-    def __init__(self, encoder: PreTrainedModel, tokenizer: Tokenizer, classes: int) -> None:
+    def __init__(
+        self, encoder: PreTrainedModel, tokenizer: Tokenizer, head: MeanHead | GivenHead
+    ) -> None:
         super().__init__()
-        if hasattr(encoder, "pooler"):
+        if hasattr(encoder, "pooler") and isinstance(head, MeanHead):
             encoder.pooler = None
         convolve_linears(encoder)
-        width = encoder.config.hidden_size
-        self.encoder, self.tokenizer, self.classes = encoder, tokenizer, classes
-        self.head = nn.Sequential(
-            nn.Linear(width, width), nn.GELU(), nn.LayerNorm(width), nn.Linear(width, classes)
-        )
+        self.encoder, self.tokenizer, self.head = encoder, tokenizer, head
+        self.depth = self.layer = encoder.config.num_hidden_layers
         self.eval().requires_grad_(False)
+        self._tuples = returns_tuples(encoder)
 
     @classmethod
     def untrained(cls, encoder: str, training: Cohort, seed: int) -> "Classifier":
         """The named encoder with a new head for the cohort's classes."""
         torch.manual_seed(seed)
-        texts = (record.text for record in training.records())
-        return cls(*load_encoder(encoder, texts), len(training.classes)).to(best_device())
+        model, tokenizer = load_encoder(encoder, (record.text for record in training.records()))
+        head = MeanHead(model.config.hidden_size, len(training.classes))
+        return cls(model, tokenizer, head).to(best_device())
+
+    def at(self, layer: int) -> "Classifier":
+        """The same weights, with this many blocks in the trunk."""
+        cut = copy.copy(self)
+        cut.layer = layer
+        return cut
+
+    @property
+    def given(self) -> bool:
+        """Whether it came fine-tuned, with a head of its own."""
+        return isinstance(self.head, GivenHead)
+
+    @property
+    def pooled(self) -> bool:
+        """Whether the tail is just `head` of the mean of h, which allows closed forms."""
+        return not self.given and self.layer == self.depth
 
     @property
     def device(self) -> torch.device:
@@ -71,53 +96,88 @@ class Classifier(nn.Module):
         """x, the output of the embedding module."""
         return self.encoder.embeddings(input_ids=tokens.ids)
 
-    def trunk(self, x: Float[Tensor, "n tokens embedding"]) -> Float[Tensor, "n tokens width"]:
-        """h, the last hidden state after any final norm, for inputs with no padding."""
+    def trunk(self, x: Float[Tensor, "n tokens embedding"]) -> States:
+        """h, for inputs with no padding. At the last layer, it comes after any final norm."""
         # Architectures differ in what `inputs_embeds` skips, so replace the module's output.
-        ids = x.new_zeros(x.shape[:2], dtype=torch.long)
         with self.encoder.embeddings.register_forward_hook(lambda *_: x):
-            return self.encoder(input_ids=ids).last_hidden_state
+            return self._up_to_layer(x.new_zeros(x.shape[:2], dtype=torch.long), None)
 
-    def hidden(self, tokens: Tokens) -> Float[Tensor, "records tokens width"]:
+    def hidden(self, tokens: Tokens) -> States:
         """h, from tokens that may be padded."""
-        return self.encoder(input_ids=tokens.ids, attention_mask=tokens.mask).last_hidden_state
+        return self._up_to_layer(tokens.ids, tokens.mask)
 
-    def tail(self, h: Float[Tensor, "n tokens width"], content: Tensor) -> Float[Tensor, "n c"]:
-        """The logits. Special tokens and padding stay out of the mean."""
-        weights = content / content.sum(-1, keepdim=True)
-        return self.head((h * weights[..., None]).sum(-2))
+    def tail(self, h: States, tokens: Tokens) -> Logits:
+        """The logits. `tokens` has a record for each row of h, or one for them all."""
+        if self.pooled:
+            return self.head(content_mean(h, tokens.content))
+        first, later = min(self.layer, self.depth - 1), range(self.layer, self.depth)
+        with only_blocks(self.encoder, later, self._tuples, lambda n, s: h if n == first else s):
+            output = self._encode(tokens.ids.expand(len(h), -1), tokens.mask.expand(len(h), -1))
+        if not later:
+            output.last_hidden_state = h  # it has been through the final norm already
+        return self.head.read(output, tokens)
 
-    def forward(self, tokens: Tokens) -> Float[Tensor, "records classes"]:
+    def forward(self, tokens: Tokens) -> Logits:
         """The logits of one batch."""
-        return self.tail(self.hidden(tokens), tokens.content)
+        return self.head.read(self._encode(tokens.ids, tokens.mask), tokens)
 
     @torch.no_grad()
-    def logits(
-        self, records: Sequence[Record], rounded: bool = False
-    ) -> Float[Tensor, "records classes"]:
-        """The logits of any number of records, on the CPU. `rounded` allows a bfloat16 trunk."""
+    def logits(self, records: Sequence[Record], rounded: bool = False) -> Logits:
+        """The logits of any number of records, on the CPU. `rounded` allows a bfloat16 encoder."""
         parts = []
         for batch in self.tokenize(records).batches(self.device):
             with mixed_precision(self.device) if rounded else nullcontext():
-                h = self.hidden(batch)
-            parts.append(self.tail(h, batch.content))
+                output = self._encode(batch.ids, batch.mask)
+            for name, states in output.items():  # the head is never rounded
+                output[name] = states.to(self.encoder.dtype)
+            parts.append(self.head.read(output, batch))
         return torch.cat(parts).cpu()
+
+    @torch.enable_grad()
+    def pooling(self, tokens: Tokens) -> Literal["mean", "first"]:
+        """Whether the head reads every field's tokens at the last layer, or just the first."""
+        if not self.given:
+            return "mean"
+        h = torch.randn(
+            *tokens.ids.shape, self.encoder.config.hidden_size, generator=torch.Generator()
+        )
+        h = h.to(self.device, self.encoder.dtype).requires_grad_()
+        (gradient,) = torch.autograd.grad(self.at(self.depth).tail(h, tokens)[:, 0].sum(), h)
+        return "mean" if gradient[tokens.content].any() else "first"
 
     def save(self, path: Path) -> None:
         """Weights, configuration and tokenizer in one file."""
-        save_tensors(
-            path,
-            self.state_dict(),
-            config=json.loads(self.encoder.config.to_json_string()),
-            tokenizer=self.tokenizer.to_str(),
-            classes=self.classes,
-        )
+        config = json.loads(self.encoder.config.to_json_string())
+        about = {"config": config, "tokenizer": self.tokenizer.to_str(), "layer": self.layer}
+        if isinstance(self.head, GivenHead):
+            about["outputs"] = self.head.outputs
+        else:
+            about["classes"] = self.head[-1].out_features
+        save_tensors(path, self.state_dict(), **about)
 
     @classmethod
     def load(cls, path: Path) -> "Classifier":
         """A saved classifier, on the best device."""
         weights, about = load_tensors(path)
-        encoder = AutoModel.from_config(AutoConfig.for_model(**about["config"]))
-        classifier = cls(encoder, Tokenizer.from_str(about["tokenizer"]), about["classes"])
+        config = AutoConfig.for_model(**about["config"])
+        head: MeanHead | GivenHead
+        if "outputs" in about:
+            model = AutoModelForSequenceClassification.from_config(config)
+            encoder, head = model.base_model, GivenHead(model, about["outputs"])
+        else:
+            encoder = AutoModel.from_config(config)
+            head = MeanHead(config.hidden_size, about["classes"])
+        classifier = cls(encoder, Tokenizer.from_str(about["tokenizer"]), head)
         classifier.load_state_dict(weights)
-        return classifier.to(best_device())
+        return classifier.at(about.get("layer", classifier.depth)).to(best_device())
+
+    def _encode(self, ids: Tensor, mask: Tensor | None) -> ModelOutput:
+        return self.encoder(input_ids=ids, attention_mask=mask)
+
+    def _up_to_layer(self, ids: Tensor, mask: Tensor | None) -> States:
+        if self.layer == self.depth:
+            return self._encode(ids, mask).last_hidden_state
+        inputs: dict[int, Tensor] = {}
+        with only_blocks(self.encoder, range(self.layer), self._tuples, inputs.setdefault):
+            self._encode(ids, mask)
+        return inputs[self.layer]

@@ -9,10 +9,12 @@ from monosem.settings import Section
 
 
 class ClassifierSettings(TuningSettings):
-    """Which encoder is fine-tuned, and for how long."""
+    """Which model is explained, at which layer, and how long it is fine-tuned."""
 
     # A Hugging Face name or a folder; or `tiny-<architecture>`, built on the spot.
     encoder: str = "sentence-transformers/paraphrase-MiniLM-L3-v2"
+    layer: Literal["auto"] | PositiveInt = "auto"  # the blocks in the trunk
+    labels: list[str] = []  # the class of each output of a model that comes fine-tuned
 
 
 class ComparisonSettings(Section):

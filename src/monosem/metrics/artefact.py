@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 from types import ModuleType
 
@@ -39,24 +40,26 @@ class OnTokenIds(nn.Module):
         super().__init__()
         extra, pad = POSITIONS - tokens.ids.shape[1], classifier.encoder.config.pad_token_id
         self.classifier = classifier
-        self.ids, self.mask, self.content = (
-            nn.functional.pad(tensor, (0, extra), value=filler).to(classifier.device)
-            for tensor, filler in [(tokens.ids, pad), (tokens.mask, 0), (tokens.content, 0)]
-        )
+        fillers = {"ids": pad, "field": -1}
+        padded = {
+            name: nn.functional.pad(tensor, (0, extra), value=fillers.get(name, 0))
+            for name, tensor in vars(tokens).items()
+        }
+        self.tokens = Tokens(**padded).to(classifier.device)
         self.eval()
 
     def hidden(self, x: Tensor) -> Tensor:
         """The cast back to integers undoes any noise below 1."""
         ids = x[:, 0].long().to(self.classifier.device)
-        return self.classifier.encoder(input_ids=ids, attention_mask=self.mask).last_hidden_state
+        return self.classifier.hidden(replace(self.tokens, ids=ids))
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.classifier.tail(self.hidden(x), self.content)
+        return self.classifier.tail(self.hidden(x), self.tokens)
 
     def scores(self, x: np.ndarray, method: str) -> np.ndarray:
         """The size of each position's `activation` or `gradient_x_activation`."""
         h = self.hidden(torch.from_numpy(x)).detach().requires_grad_()
-        logits = self.classifier.tail(h, self.content)
+        logits = self.classifier.tail(h, self.tokens)
         (gradient,) = torch.autograd.grad(log_odds(logits, int(logits.argmax())), h)
         phi = {"activation": h, "gradient_x_activation": h * gradient}[method]
         return phi.detach().abs().sum(-1).double().cpu().numpy()[:, None]
@@ -64,7 +67,7 @@ class OnTokenIds(nn.Module):
 
 def quantus_stability(model: OnTokenIds, method: str, factors: Iterable[float]) -> pd.DataFrame:
     """Quantus's defaults, when the original explanation alone is multiplied by each factor."""
-    quantus, x = import_quantus(), model.ids.cpu().numpy().astype(np.float32)[:, None]
+    quantus, x = import_quantus(), model.tokens.ids.cpu().numpy().astype(np.float32)[:, None]
     scores, rows = model.scores(x, method), []
     # The noise is undone, so every draw gives the same ROS, and two of them are enough.
     options = {"nr_samples": 2, "disable_warnings": True}

@@ -22,14 +22,15 @@ def deletion_and_insertion(
     top = rank[:, None] < torch.tensor(counts)[:, None]
     # Methods often agree, so each set of fields is read once.
     kept, place = torch.stack([~top, top]).flatten(0, 2).unique(dim=0, return_inverse=True)
-    x, field, head = patient.points[:1], patient.tokens.field[0], patient.classifier.head
+    x, field = patient.points[:1], patient.tokens.field[0]
     own = kept.to(x.device)[:, field.clamp(min=0), None]
     inputs = (x.where(part, patient.starts[:1]) for part in own.split(patient.per_pass))
-    with mixed_precision(x.device):  # whole fields change, which is far more than rounding
-        pooled = torch.cat([patient.trunk(part).mean(1) for part in inputs])
-    probabilities = head(pooled.to(x.dtype)).softmax(-1).cpu()
-    target = int(head(patient.trunk(x).mean(1)).argmax())
-    return probabilities[place, target].view(2, len(phi), len(counts))
+    logits = []
+    for part in inputs:
+        with mixed_precision(x.device):  # whole fields change, which is far more than rounding
+            h = patient.trunk(part)
+        logits.append(patient.logits(h.to(x.dtype)))
+    return torch.cat(logits).softmax(-1).cpu()[place, patient.target].view(2, len(phi), len(counts))
 
 
 def area(curves: Float[Tensor, "... counts"], counts: list[int]) -> Float[Tensor, "..."]:

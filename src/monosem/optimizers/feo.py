@@ -77,8 +77,8 @@ class FEO(nn.Module):
         self, patient: Patient, sae: SparseAutoencoder | None
     ) -> Float[Tensor, "points fields"]:
         """The predicted class's scores, for a patient and their neighbours."""
-        h, field = patient.states, patient.tokens.field[0, patient.content]
-        odds = all_log_odds(patient.classifier.head(h.mean(1)))
+        h, field = patient.states[:, patient.content], patient.tokens.field[0, patient.content]
+        odds = all_log_odds(patient.logits(patient.states))
         x = self.standardise(field_inputs(h, field, sae, self.kept))
         return self.scores(*self.codes(x, odds), odds)[:, odds[0].argmax()]
 

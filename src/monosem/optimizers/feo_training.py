@@ -56,8 +56,8 @@ def read_people(
         probe = list(islice(patients, PROBE))
         kept = {route: _most_varied(probe, sae, len(people.fields)) for route, sae in saes.items()}
         for patient in chain(probe, patients):
-            h, field = patient.states, patient.tokens.field[0, patient.content]
-            logits.append(classifier.head(h.mean(1)))
+            h, field = patient.states[:, patient.content], patient.tokens.field[0, patient.content]
+            logits.append(patient.logits(patient.states))
             for route, sae in saes.items():
                 inputs[route].append(field_inputs(h, field, sae, kept[route]))
     odds = all_log_odds(torch.stack(logits, 1).float())
@@ -68,7 +68,7 @@ def _most_varied(probe: list[Patient], sae: SparseAutoencoder | None, fields: in
     """For each field, as many features as the layer has units: both routes get one network."""
     sums = squares = torch.zeros(())
     for patient in probe:
-        h, field = patient.states[0], patient.tokens.field[0, patient.content]
+        h, field = patient.states[0, patient.content], patient.tokens.field[0, patient.content]
         means = field_means(sae.encode(h) if sae else h, field, fields).float()
         sums, squares = sums + means, squares + means.square()
     spread = squares - sums.square() / len(probe)

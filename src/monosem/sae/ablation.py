@@ -1,41 +1,36 @@
-"""What the classifier does when features are switched off."""
+"""What the classifier does when features are switched off.
 
-from dataclasses import dataclass
+The SAE's error stays in place, so with nothing removed the logits are the classifier's own.
+"""
 
 import torch
 from jaxtyping import Float, Int
-from torch import Tensor, nn
+from torch import Tensor
 
 from monosem.classifier.activations import Activations
+from monosem.classifier.model import Classifier
 from monosem.classifier.odds import all_log_odds
 from monosem.sae.model import SparseAutoencoder
-from monosem.sae.quality import mean_features
+from monosem.sae.quality import CHUNK, mean_features
+
+Removed = Int[Tensor, " removed"]
+Effects = Float[Tensor, "people features classes"]
 
 
-@dataclass(frozen=True)
-class Ablation:
-    """The tail reads a mean, so removing a feature moves that mean along the feature's direction.
+class PooledAblation:
+    """The tail reads a mean, so removing a feature moves that mean along its direction."""
 
-    The SAE's error stays in place, and with nothing removed the logits are the classifier's own.
-    """
+    def __init__(self, sae: SparseAutoencoder, found: Activations, classifier: Classifier) -> None:
+        self.head, self.directions = classifier.head, sae.decoder * sae.scale
+        self.pooled = found.record_means(found.h)
+        self.active = mean_features(sae, found).to(found.h.device)
 
-    head: nn.Module
-    directions: Float[Tensor, "features width"]
-    pooled: Float[Tensor, "people width"]
-    active: Float[Tensor, "people features"]
-
-    @classmethod
-    def of(cls, sae: SparseAutoencoder, found: Activations, head: nn.Module) -> "Ablation":
-        """For the people whose activations these are."""
-        active = mean_features(sae, found).to(found.h.device)
-        return cls(head, sae.decoder * sae.scale, found.record_means(found.h), active)
-
-    def without(self, features: Int[Tensor, " removed"]) -> Float[Tensor, "people classes"]:
+    def without(self, features: Removed) -> Float[Tensor, "people classes"]:
         """Each class's log-odds with these features at zero on every token."""
         removed = self.active[:, features] @ self.directions[features]
         return all_log_odds(self.head(self.pooled - removed)).cpu()
 
-    def effects(self) -> Float[Tensor, "people features classes"]:
+    def effects(self) -> Effects:
         """The fall in each class's log-odds when one feature alone is removed."""
         falls = []
         for pooled, active in zip(self.pooled, self.active, strict=True):
@@ -43,3 +38,38 @@ class Ablation:
             ablated = all_log_odds(self.head(pooled - active[fired, None] * self.directions[fired]))
             falls.append(own.new_zeros(len(active), len(own)).index_copy(0, fired, own - ablated))
         return torch.stack(falls).cpu()
+
+
+class DeepAblation:
+    """The same, when blocks or a model's own head follow the layer, and each pass counts."""
+
+    def __init__(self, sae: SparseAutoencoder, found: Activations, classifier: Classifier) -> None:
+        self.sae, self.found, self.classifier = sae, found, classifier
+        self.directions, self.active = sae.decoder * sae.scale, mean_features(sae, found)
+        self.features = torch.cat([sae.encode(h).cpu().to_sparse() for h in found.h.split(CHUNK)])
+
+    def without(self, features: Removed) -> Float[Tensor, "people classes"]:
+        """Each class's log-odds with these features at zero on every token."""
+        h, features = self.found.h, features.cpu()
+        removed = self.features.index_select(1, features) @ self.directions[features].cpu()
+        return all_log_odds(self.found.logits(self.classifier, h - removed.to(h))).cpu()
+
+    def effects(self) -> Effects:
+        """The fall in each class's log-odds when one feature alone is removed, to first order."""
+        falls = []
+        for h, batch in self.found.passes(self.found.h):
+            odds = all_log_odds(self.classifier.tail(h.requires_grad_(), batch)).sum(0)
+            slopes = torch.stack(
+                [torch.autograd.grad(o, h, retain_graph=True)[0] for o in odds], -2
+            )
+            for own, slope, content in zip(h.detach(), slopes, batch.content, strict=True):
+                along = slope[content] @ self.directions.T
+                falls.append(torch.einsum("tf,tcf->fc", self.sae.encode(own[content]), along))
+        return torch.stack(falls).cpu()
+
+
+def ablation(
+    sae: SparseAutoencoder, found: Activations, classifier: Classifier
+) -> PooledAblation | DeepAblation:
+    """For the people whose activations these are."""
+    return (PooledAblation if classifier.pooled else DeepAblation)(sae, found, classifier)

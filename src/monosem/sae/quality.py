@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import torch
 from jaxtyping import Float, Int
-from torch import Tensor, nn
+from torch import Tensor
 
 from monosem.classifier.activations import Activations
+from monosem.classifier.model import Classifier
 from monosem.sae.model import SparseAutoencoder
 
 CHUNK = 2_048  # tokens encoded at a time, so that no tokens × features tensor is held whole
@@ -36,14 +37,14 @@ def reconstruct(
 
 @torch.no_grad()
 def sae_quality(
-    sae: SparseAutoencoder, held_out: Activations, head: nn.Module, targets: Sequence[int]
+    sae: SparseAutoencoder, held_out: Activations, classifier: Classifier, targets: Sequence[int]
 ) -> tuple[dict[str, float], Float[Tensor, " features"]]:
     """The quality figures on held-out tokens, and each feature's firing rate."""
     h, value = held_out.h, held_out.is_value
     h_hat, rate = reconstruct(sae, h)
-    before, after = (head(held_out.record_means(v)).log_softmax(-1).cpu() for v in (h, h_hat))
+    before, after = (held_out.logits(classifier, v).log_softmax(-1).cpu() for v in (h, h_hat))
     truth = torch.tensor(targets)
-    figures = {
+    figures: dict[str, float | Tensor] = {
         "value_variance": explained_variance(h[value], h_hat[value], held_out.field[value]),
         "total_variance": explained_variance(h, h_hat, torch.zeros_like(held_out.field)),
         "l0": rate.sum(),

@@ -1,0 +1,52 @@
+"""Cutting an encoder in two between its blocks, whatever its architecture.
+
+The encoder still runs its own loop, and so makes its own masks and positions. The blocks on the
+other side of the cut hand their input on. Calls are counted, since ALBERT calls one block again
+and again.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import count
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+
+def blocks(encoder: nn.Module) -> nn.ModuleList:
+    """The encoder's transformer blocks."""
+    return next(module for module in encoder.modules() if isinstance(module, nn.ModuleList))
+
+
+def returns_tuples(encoder: PreTrainedModel) -> bool:
+    """Whether a block returns its attention beside its states."""
+    outputs: list[Any] = []
+    with blocks(encoder)[0].register_forward_hook(lambda _, given, found: outputs.append(found)):
+        encoder(input_ids=torch.zeros(1, 2, dtype=torch.long, device=encoder.device))
+    return isinstance(outputs[0], tuple)
+
+
+@contextmanager
+def only_blocks(
+    encoder: nn.Module, kept: range, tuples: bool, before: Callable[[int, Tensor], Tensor]
+) -> Iterator[None]:
+    """Run the blocks with these numbers alone. `before` sees, and may replace, each one's input."""
+    calls = count()
+
+    def call(forward: Callable[..., Any], h: Tensor, *arguments: Any, **options: Any) -> Any:
+        number = next(calls)
+        h = before(number, h)
+        if number in kept:
+            return forward(h, *arguments, **options)
+        return (h, None) if tuples else h
+
+    for block in blocks(encoder):
+        block.forward = partial(call, block.forward)
+    try:
+        yield
+    finally:
+        for block in blocks(encoder):
+            del block.forward

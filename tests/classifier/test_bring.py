@@ -1,0 +1,193 @@
+"""Models that were fine-tuned elsewhere, and layers other than the last."""
+
+import json
+from pathlib import Path
+
+import pytest
+import torch
+from toys import saved_classifier, toy_classifier, toy_cohort, toy_sae
+from transformers import AutoModelForSequenceClassification
+
+from monosem.attribution import methods
+from monosem.attribution.explain import explain
+from monosem.attribution.patient import Patient
+from monosem.attribution.reference import fit_reference
+from monosem.attribution.routes import LAYER_ROUTES
+from monosem.attribution.settings import AttributionSettings
+from monosem.classifier.activations import activations
+from monosem.classifier.adapt import adapt
+from monosem.classifier.bring import check_labels, starting_classifier
+from monosem.classifier.encoders import TINY
+from monosem.classifier.model import Classifier
+from monosem.classifier.odds import all_log_odds, log_odds
+from monosem.classifier.settings import AdaptationSettings, ClassifierSettings
+from monosem.errors import UserError
+from monosem.sae.ablation import ablation
+
+# DeBERTa's module calls a function that torch has deprecated.
+pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit.script`")
+COHORT, SETTINGS = toy_cohort(), AttributionSettings(steps=3, samples=2, baselines=2, neighbours=1)
+KINDS = {
+    "distilbert": ({}, 2),
+    "bert": ({}, 2),
+    "roberta": ({}, 2),
+    "albert": ({"embedding_size": 16}, 2),
+    "electra": ({"embedding_size": 16}, 2),
+    "mpnet": ({}, 2),
+    "deberta-v2": ({"pooler_hidden_size": 32}, 2),
+    "modernbert": ({"classifier_pooling": "mean", "local_attention": 8}, 3),
+}
+
+
+def brought(folder, **settings):
+    return starting_classifier(ClassifierSettings(encoder=str(folder), **settings), COHORT, 0).cpu()
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def saved(request, tmp_path_factory):
+    options, layer = KINDS[request.param]
+    folder = tmp_path_factory.mktemp("model")
+    return saved_classifier(folder, COHORT, request.param, ["Ill", "well"], **options), layer
+
+
+def test_a_finished_model_keeps_its_logits_at_every_layer_and_after_saving(saved, tmp_path):
+    folder, last = saved
+    classifier, records = brought(folder), COHORT.records()[:6]
+    assert classifier.given
+    assert classifier.layer == last
+    tokens, theirs = classifier.tokenize(records), AutoModelForSequenceClassification
+    assert not tokens.mask.all()
+    expected = theirs.from_pretrained(folder)(tokens.ids, tokens.mask).logits.detach().flip(1)
+    classifier.save(tmp_path / "saved")
+    loaded = Classifier.load(tmp_path / "saved").cpu()
+    assert loaded.layer == last
+    torch.testing.assert_close(loaded.logits(records), expected)
+    assert (loaded.logits(records, rounded=True) - expected).abs().max() < 0.1
+    for cut in map(loaded.at, range(last + 1)):
+        torch.testing.assert_close(cut.tail(cut.hidden(tokens), tokens), expected)
+
+
+def test_every_value_of_a_finished_model_gets_a_score_by_every_route(saved):
+    classifier, people = brought(saved[0]), COHORT.select(["p004"])
+    reference = fit_reference(classifier, COHORT.fitting(), SETTINGS, 0)
+    chosen = {"conductance": methods.conductance, "ablation": methods.feature_ablation}
+    found = explain(classifier, toy_sae(), people, reference, chosen, LAYER_ROUTES, SETTINGS, 0)
+    torch.testing.assert_close(found.logits[:, 0], classifier.logits(people.records()))
+    for key in found.scores.keys() - {("constant", "input")}:
+        assert found.scores[key][0][:, found.is_value[0]].abs().min() > 0, key
+
+    tokens = classifier.tokenize(people.records())
+    x = classifier.embed(tokens).requires_grad_()
+    with classifier.encoder.embeddings.register_forward_hook(lambda *_: x):
+        (slope,) = torch.autograd.grad(log_odds(classifier(tokens), int(found.predicted)), x)
+    expected = (slope * (x - reference.starts(x, tokens)[:1])).sum(-1)[0, 1:-1]
+    torch.testing.assert_close(found.scores["input_gradient", "input"][0, 0], expected)
+
+
+@pytest.mark.parametrize("encoder", TINY)
+def test_an_earlier_layer_is_transformers_hidden_state(encoder):
+    classifier = toy_classifier(COHORT, encoder).at(1)
+    tokens = classifier.tokenize(COHORT.records()[:4])
+    whole = classifier.encoder(tokens.ids, tokens.mask, output_hidden_states=True)
+    assert torch.equal(classifier.hidden(tokens), whole.hidden_states[1])
+    torch.testing.assert_close(classifier.tail(whole.hidden_states[1], tokens), classifier(tokens))
+
+
+def test_units_that_are_not_ablated_keep_their_first_order_fall():
+    classifier, found = toy_classifier(COHORT, "tiny-bert", torch.float64).at(1), []
+    reference = fit_reference(classifier, COHORT.fitting(), SETTINGS, 0)
+    for ablations in (5, 32):
+        settings = SETTINGS.model_copy(update={"ablations": ablations})
+        own = Patient(classifier, classifier.tokenize(COHORT.records()[:1]), reference, settings, 0)
+        site = own.unit_site(own.states[0], None, 0, by_token=False)
+        found.append(methods.feature_ablation(site)[0, 0])
+    first = (site.gradient(own.states[:1]) * (site.value - site.reference)).sum(1)[0]
+    largest = first.abs().topk(5).indices
+    torch.testing.assert_close(found[0], first.index_copy(0, largest, found[1][largest]))
+    assert not torch.allclose(found[0], first)
+
+
+def test_removing_features_before_a_block_equals_a_pass_with_them_removed():
+    classifier, sae = toy_classifier(COHORT, "tiny-bert", torch.float64).at(1), toy_sae().double()
+    people = COHORT.select(["p000", "p001", "p002"])
+    found, tokens = activations(classifier, people), classifier.tokenize(people.records())
+    h, top = classifier.hidden(tokens), sae.encode(found.h).sum(0).topk(3).indices
+
+    def spliced(features, share=1.0):
+        removed = sae.encode(h)[..., features] @ sae.decoder[features] * sae.scale
+        return all_log_odds(
+            classifier.tail(h - share * removed * tokens.content[..., None], tokens)
+        )
+
+    ablated = ablation(sae, found, classifier)
+    for features in (top, top[:0]):
+        torch.testing.assert_close(ablated.without(features), spliced(features))
+    slope = (spliced(top[:1], -1e-5) - spliced(top[:1], 1e-5)) / 2e-5
+    assert slope.abs().max() > 1e-3
+    torch.testing.assert_close(ablated.effects()[:, top[0]], slope)
+
+
+@pytest.mark.parametrize("lora", [False, True])
+def test_a_finished_model_can_be_adapted(tmp_path, lora):
+    classifier, records = brought(saved_classifier(tmp_path, COHORT, "bert")), COHORT.records()
+    before = classifier.logits(records)
+    settings = ClassifierSettings(), AdaptationSettings(steps=3)
+    adapted = adapt(classifier, COHORT.sample(4, 0), *settings, seed=0, lora=lora)
+    assert not torch.allclose(adapted.logits(records), before)
+    assert torch.equal(classifier.logits(records), before)
+
+
+def test_outputs_with_no_class_names_are_refused_until_they_are_named(tmp_path):
+    folder = saved_classifier(tmp_path, COHORT, "distilbert", ["LABEL_0", "LABEL_1"])
+    with pytest.raises(UserError, match=r"LABEL_0.*\[well,ill\].*classifier.labels"):
+        check_labels(ClassifierSettings(encoder=folder), [COHORT.classes])
+    with pytest.raises(UserError, match="names 3 classes"):
+        brought(folder, labels=["a", "b", "c"])
+    one, other = (brought(folder, labels=order) for order in (["well", "ill"], ["ill", "well"]))
+    assert torch.equal(one.logits(COHORT.records()), other.logits(COHORT.records()).flip(1))
+
+
+def test_a_task_with_other_classes_gets_the_encoder_and_a_new_head(tmp_path):
+    folder = saved_classifier(tmp_path, COHORT, "distilbert", ["a", "b", "c"])
+    check_labels(ClassifierSettings(encoder=folder), [COHORT.classes, ("c", "b", "a")])
+    assert brought(folder).pooled
+
+
+def test_a_layer_that_only_the_first_token_leaves_is_refused(tmp_path):
+    with pytest.raises(UserError, match="2 is the last layer"):
+        brought(saved_classifier(tmp_path, COHORT, "bert"), layer=3)
+
+
+def edit_config(folder, **changes):
+    path = Path(folder, "config.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def pickled(folder):
+    model = AutoModelForSequenceClassification.from_pretrained(folder)
+    torch.save(model.state_dict(), folder / "pytorch_model.bin")
+    (folder / "model.safetensors").unlink()
+
+
+def with_code(folder):
+    (folder / "own.py").write_text(f"open({str(folder / 'ran')!r}, 'w')")
+    edit_config(folder, model_type="own", auto_map={"AutoConfig": "own.Config"})
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (pickled, "safetensors"),
+        (with_code, "code of its own"),
+        (lambda folder: [p.unlink() for p in folder.glob("tokenizer*")], "no tokenizer.json"),
+        (lambda folder: edit_config(folder, num_hidden_layers=4), "lacks 16 of its weights"),
+        (lambda folder: edit_config(folder, problem_type="regression"), "one class of several"),
+        (lambda folder: (folder / "model.safetensors").write_bytes(b"cut"), "Could not load"),
+    ],
+)
+def test_a_folder_that_cannot_be_used_is_refused_with_the_cause(tmp_path, spoil, message):
+    saved_classifier(tmp_path, COHORT, "bert")
+    spoil(tmp_path)
+    with pytest.raises(UserError, match=message):
+        brought(tmp_path)
+    assert not (tmp_path / "ran").exists()
