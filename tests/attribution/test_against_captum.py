@@ -30,15 +30,14 @@ class Whole(nn.Module):
 
     def forward(self, x):
         states = self.classifier.trunk(x)
-        h = states[:, 1:-1]
+        held = states if self.held is None else self.held.expand_as(states)
+        h, own = states[:, 1:-1], held[:, 1:-1]
         if self.sae is None:
             h = self.layer(h)
         else:
-            a = self.sae.encode(h)
-            error = (h - self.sae.decode(a)).detach()
-            h = self.sae.decode(self.layer(a)) + error
-        states = states if self.held is None else self.held.expand_as(states)
-        states = torch.cat([states[:, :1], h, states[:, -1:]], 1)
+            error = (own - self.sae.decode(self.sae.encode(own))).detach()
+            h = self.sae.decode(self.layer(self.sae.encode(h))) + error
+        states = torch.cat([held[:, :1], h, held[:, -1:]], 1)
         return self.classifier.tail(states, self.tokens).softmax(-1)[:, TARGET].logit()
 
 
@@ -116,7 +115,7 @@ def test_gradient_shap(case):
 
 def test_deeplift_shap(case, monkeypatch):
     site, model, x, starts = case
-    # Special tokens keep the patient's states under a baseline too, which BERT's tanh would notice.
+    # Special tokens and the SAE's error stay the patient's under a baseline. BERT's tanh notices.
     monkeypatch.setattr(model[0], "held", model[0].classifier.trunk(x).detach())
     same(methods.deeplift_shap(site), attr.LayerDeepLiftShap(*model).attribute(x, starts[1:]))
 
