@@ -2,12 +2,11 @@ import numpy as np
 import pytest
 import torch
 from optimizers.synthetic import fit, held_out_terms
-from sklearn.manifold import trustworthiness
 
 from monosem.optimizers import constraint
 from monosem.optimizers.constraint import affinities, feature_umap, layout_gradient, linear_penalty
-from monosem.optimizers.maps import field_umap
-from monosem.optimizers.settings import ConstraintSettings, MapSettings
+from monosem.optimizers.settings import ConstraintSettings
+from monosem.optimizers.umap import A, B
 
 SETTINGS = ConstraintSettings()
 
@@ -21,27 +20,8 @@ def scores(n=60):
 
 def cross_entropy(u, p):
     squared = (u[:, :, None] - u[:, None]).square().sum(-1) + constraint.SOFTENING
-    q = 1 / (1 + constraint.A * squared**constraint.B)
+    q = 1 / (1 + A * squared**B)
     return -(p * q.log() + (1 - p) * (1 - q).log()).triu(1).sum()
-
-
-def nearest(points, k=5):
-    points = torch.as_tensor(points).double()
-    return torch.cdist(points, points).argsort(1)[:, 1 : k + 1].tolist()
-
-
-def shared_neighbours(a, b):
-    pairs = zip(nearest(a), nearest(b), strict=True)
-    return np.mean([len({*first} & {*second}) / len(first) for first, second in pairs])
-
-
-@pytest.mark.parametrize("field", range(3))
-def test_the_layout_keeps_neighbourhoods_as_well_as_umap_learn(field):
-    x = scores()[:, [field]].numpy()
-    ours = feature_umap(scores(), SETTINGS)[field].numpy()
-    theirs = field_umap(x[:, 0], MapSettings(neighbours=SETTINGS.neighbours, epochs=500), seed=0)
-    assert trustworthiness(x, ours) > trustworthiness(x, theirs) - 0.02 > 0.9
-    assert shared_neighbours(ours, theirs) > 0.65  # by chance, 5 in 59
 
 
 def test_the_layouts_gradient_is_that_of_the_cross_entropy():

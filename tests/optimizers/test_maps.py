@@ -75,6 +75,20 @@ def test_a_layout_fills_the_unit_square_and_rises_with_the_score(patients):
             assert axis.corr(part.score) >= 0
 
 
+def test_equal_scores_share_a_place_whatever_the_order_of_the_patients():
+    phi = frame(noise(40, 2).round())
+    layout, reverse = (umap_map(part, MapSettings(), seed=0) for part in (phi, phi[::-1]))
+    places = [part.drop(columns="patient").drop_duplicates() for part in (layout, reverse)]
+    assert len(places[0]) == phi.nunique().sum()
+    np.testing.assert_allclose(*(p.sort_values(["field", "score"])[["u1", "u2"]] for p in places))
+
+
+def test_with_no_varied_field_the_layout_is_empty_and_its_measures_undefined():
+    layout = umap_map(frame(np.ones((5, 2))), MapSettings(), seed=0)
+    assert layout.empty and list(layout) == ["field", "patient", "score", "u1", "u2"]
+    assert np.isnan(list(straightness(layout).values())).all()
+
+
 def test_a_line_is_linear_whether_or_not_it_is_the_diagonal():
     def measured(u1, u2):
         return list(straightness(pd.DataFrame({"field": "f", "u1": u1, "u2": u2})).values())

@@ -5,9 +5,8 @@ from jaxtyping import Float
 from torch import Tensor
 
 from monosem.optimizers.settings import ConstraintSettings
+from monosem.optimizers.umap import EXTENT, B, closeness
 
-A, B = 1.577, 0.895  # the curve q = 1 / (1 + a·d^2b) that UMAP fits to its default min_dist
-EXTENT = 10  # of the first layout, as in umap-learn
 LEAST_RANGE, SOFTENING = 1e-3, 1.0  # these keep the gradient finite at ties
 # Added to σ². With less, the gradient follows chance gaps between patients, and teaches nothing.
 LEAST_BANDWIDTH = 1e-2
@@ -33,7 +32,7 @@ def layout_gradient(
     """The gradient of −Σ_{i<j} [P log q + (1 − P) log(1 − q)], at softened distances."""
     first, second = u.unbind(-1)
     squared = sum((c[:, :, None] - c[:, None]).square() for c in (first, second)) + SOFTENING
-    pull = 2 * B * (p - 1 / (1 + A * squared**B)) / squared
+    pull = 2 * B * (p - closeness(squared)) / squared
     return pull.sum(-1, keepdim=True) * u - pull @ u
 
 

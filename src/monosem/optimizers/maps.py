@@ -4,12 +4,11 @@ import numpy as np
 import pandas as pd
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import minmax_scale
-from umap import UMAP
 
 from monosem.attribution.explanations import Explanations, Key
 from monosem.cohorts.study import Cohort
-from monosem.optimizers.constraint import A, B
 from monosem.optimizers.settings import MapSettings
+from monosem.optimizers.umap import umap_layouts
 
 FEWEST = 3  # two points lie on a line whatever they are: the fewest patients, or fields, to map
 AXES = ["u1", "u2"]
@@ -24,36 +23,21 @@ def correct_scores(explained: Explanations, people: Cohort, key: Key, label: str
     return pd.DataFrame(phi, patients, fields)[predicted & (people.labels[patients] == label).array]
 
 
-def field_umap(scores: np.ndarray, settings: MapSettings, seed: int) -> np.ndarray:
-    """umap-learn's layout of one field's scores in the unit square, each axis rising with them."""
-    # On a line, the spectral start is these cosines. Its eigensolver is not repeatable at ties.
-    ranks = np.argsort(np.argsort(scores, kind="stable")) / (len(scores) - 1)
-    model = UMAP(
-        n_neighbors=min(settings.neighbours, len(scores) - 1),
-        n_epochs=settings.epochs,
-        init=np.cos(np.pi * np.outer(ranks, [1, 2])),
-        a=A,
-        b=B,
-        random_state=seed,
-        n_jobs=1,
-        compatibility_layout=True,  # the algorithm of umap-learn 0.5, whatever the default becomes
-    )
-    # Its check for infinities starts threads, which costs more than the layout.
-    u = model.fit_transform(minmax_scale(scores / np.ptp(scores))[:, None], ensure_all_finite=False)
-    return minmax_scale(u * np.where((scores - scores.mean()) @ u < 0, -1, 1))
-
-
 def umap_map(phi: pd.DataFrame, settings: MapSettings, seed: int) -> pd.DataFrame:
-    """A row for each patient and field. A field with one score for everybody has no layout."""
-    varied = phi.loc[:, phi.max() > phi.min()]
-    rows = [
-        (field, patient, score, *u)
-        for field, scores in varied.items()
-        for (patient, score), u in zip(
-            scores.items(), field_umap(scores.to_numpy(), settings, seed), strict=True
-        )
-    ]
-    return pd.DataFrame(rows, columns=["field", "patient", "score", *AXES])
+    """Each patient's place in each field's unit square, whose axes rise with the score.
+
+    A field with one score for everybody has no layout.
+    """
+    varied = phi.loc[:, phi.max() > phi.min()].rename_axis(index="patient", columns="field")
+    layout = varied.T.stack().rename("score").reset_index()
+    u = umap_layouts(varied.to_numpy(), settings.neighbours, settings.epochs, seed)
+    trend = np.einsum("nf,nfa->fa", varied - varied.mean(), u)
+    layout[AXES] = np.where(trend < 0, -u, u).swapaxes(0, 1).reshape(-1, 2)
+    # UMAP strings equal scores out in the order of the patients, which would look like a pattern.
+    places = layout.groupby(["field", "score"])[AXES].transform("mean")
+    low, high = (places.groupby(layout.field).transform(end) for end in ("min", "max"))
+    layout[AXES] = (places - low) / (high - low).replace(0, 1)
+    return layout
 
 
 def pca_map(phi: pd.DataFrame, components: int) -> tuple[pd.DataFrame, float]:

@@ -99,7 +99,7 @@ class SweepSettings(Section):
 class MapSettings(Section):
     """The maps of a class's patients."""
 
-    neighbours: int = Field(15, ge=2)  # of umap-learn; fewer in a smaller class
-    epochs: int = Field(100, ge=11)  # of umap-learn, for each field of each map
+    neighbours: int = Field(15, ge=2)  # of a patient, in the graph; fewer in a smaller class
+    epochs: PositiveInt = 100  # of each layout's descent
     threshold: float = Field(0.6, gt=0, lt=1)  # of scaled PC1, from which a field counts
     components: int = Field(8, ge=2)  # of the PCA in the linearity check
