@@ -9,6 +9,7 @@ from torch import Tensor
 from transformers import PreTrainedModel
 from transformers.utils import ModelOutput
 
+from monosem.classifier.encoders import eager_attention
 from monosem.sae.model import SparseAutoencoder
 
 Scores = Float[Tensor, "... tokens"]
@@ -21,23 +22,18 @@ EPSILON = 1e-12
 def attention_maps(encoder: PreTrainedModel) -> Iterator[list[Tensor]]:
     """A list that receives A for each call of a block. Fused attention never forms A."""
     maps: list[Tensor] = []
-    usual = encoder.config._attn_implementation
 
     def keep(_: object, given: object, found: ModelOutput) -> None:
         maps.extend(a for a in found.attentions or () if a is not None)  # of the blocks that ran
 
-    encoder.set_attn_implementation("eager")
-    try:
-        with (
-            encoder.register_forward_pre_hook(
-                lambda _, given, named: (given, named | {"output_attentions": True}),
-                with_kwargs=True,
-            ),
-            encoder.register_forward_hook(keep),
-        ):
-            yield maps
-    finally:
-        encoder.set_attn_implementation(usual)
+    with (
+        eager_attention(encoder),
+        encoder.register_forward_pre_hook(
+            lambda _, given, named: (given, named | {"output_attentions": True}), with_kwargs=True
+        ),
+        encoder.register_forward_hook(keep),
+    ):
+        yield maps
 
 
 def relevance(attention: Float[Tensor, "... heads tokens tokens"], gradient: Tensor) -> Relevance:

@@ -1,7 +1,8 @@
 """Pretrained encoders, and tiny ones that need no download."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -87,6 +88,17 @@ def load_tokenizer(name: str, texts: Iterable[str]) -> Tokenizer:
             "tokenizer.save_pretrained(folder)."
         )
     return loaded.backend_tokenizer
+
+
+@contextmanager
+def eager_attention(encoder: PreTrainedModel) -> Iterator[None]:
+    """Attention by plain matrix products, in the place of the fused kernel."""
+    usual = encoder.config._attn_implementation
+    encoder.set_attn_implementation("eager")
+    try:
+        yield
+    finally:
+        encoder.set_attn_implementation(usual)
 
 
 def _weights(kind: Any, name: str, spare: str | tuple[()] = ()) -> PreTrainedModel:

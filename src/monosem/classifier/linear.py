@@ -1,22 +1,28 @@
 """Faster float32 matrix products on a CPU."""
 
 from torch import Tensor, nn
-from torch.nn.functional import conv2d
+from torch.nn.functional import conv2d, linear
+
+
+def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """x Wᵀ + b, computed as a 1 × 1 convolution on a CPU.
+
+    torch sends `linear` to MKL and convolutions to oneDNN, and only oneDNN uses the widest vector
+    instructions on every maker's processors.
+    """
+    if x.device.type != "cpu" or not x.numel():
+        return linear(x, weight, bias)
+    image = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
+    # Dilating a 1 × 1 kernel changes nothing, but without it one thread would not get oneDNN.
+    y = conv2d(image, weight[:, :, None, None], bias, dilation=2)
+    return y.permute(0, 2, 3, 1).reshape(*x.shape[:-1], len(weight))
 
 
 class ConvolvedLinear(nn.Linear):
-    """The same product as `nn.Linear`, computed as a 1 × 1 convolution on a CPU.
-
-    torch sends `linear` to MKL and convolutions to oneDNN, and only oneDNN uses the widest vector
-    instructions on every maker's processors. benchmarks/linear.py measures the gain.
-    """
+    """`nn.Linear`, by `product`."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.device.type != "cpu":
-            return super().forward(x)
-        image = x.reshape(1, -1, 1, self.in_features).permute(0, 3, 1, 2)
-        y = conv2d(image, self.weight[:, :, None, None], self.bias)
-        return y.permute(0, 2, 3, 1).reshape(*x.shape[:-1], self.out_features)
+        return product(x, self.weight, self.bias)
 
 
 def convolve_linears(model: nn.Module) -> None:

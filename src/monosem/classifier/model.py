@@ -15,7 +15,7 @@ from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassificati
 from transformers.utils import ModelOutput
 
 from monosem.classifier.blocks import only_blocks, returns_tuples
-from monosem.classifier.encoders import load_encoder
+from monosem.classifier.encoders import eager_attention, load_encoder
 from monosem.classifier.heads import GivenHead, MeanHead, content_mean
 from monosem.classifier.linear import convolve_linears
 from monosem.classifier.tokens import Tokens, tokenize
@@ -119,7 +119,10 @@ class Classifier(nn.Module):
 
     def forward(self, tokens: Tokens) -> Logits:
         """The logits of one batch."""
-        return self.head.read(self._encode(tokens.ids, tokens.mask), tokens)
+        # On a CPU, the fused kernel's bfloat16 backward pass is slow. It pays only by its memory.
+        eager = torch.is_autocast_enabled("cpu") and tokens.ids.shape[1] <= 256
+        with eager_attention(self.encoder) if eager else nullcontext():
+            return self.head.read(self._encode(tokens.ids, tokens.mask), tokens)
 
     @torch.no_grad()
     def logits(self, records: Sequence[Record], rounded: bool = False) -> Logits:
