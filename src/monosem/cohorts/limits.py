@@ -1,4 +1,4 @@
-"""How much input is accepted. docs/your-table.md states the same figures."""
+"""How much input is accepted. docs/your-table.md and docs/explain.md state the same figures."""
 
 from monosem.errors import UserError
 
@@ -7,6 +7,8 @@ LIMITS = {
     "rows": 500_000,
     "fields": 500,
     "classes": 20,
+    "people": 100_000,  # to explain at once
+    "reports": 10_000,
     "characters": 30_000,  # in one record: about what ModernBERT's 8,192 tokens hold
 }
 

@@ -11,7 +11,7 @@ from monosem.cohorts.table import Table
 from monosem.cohorts.text import UNKNOWN, Field
 
 COMPLETE = 0.8
-_MISSING = {"", "-1", "-4", "na", "nan", "n/a"}
+MISSING = {"", "-1", "-4", "na", "nan", "n/a"}
 
 
 def present(table: Table, name: str) -> pd.Series:
@@ -19,7 +19,7 @@ def present(table: Table, name: str) -> pd.Series:
     if name not in table:
         return pd.Series([None] * len(table.cells), table.cells.index, object, name)
     cells = each(table.column(name), lambda cell: plain(cell).lower())
-    return cells.where(~cells.isin(_MISSING), None)
+    return cells.where(~cells.isin(MISSING), None)
 
 
 def with_numbers(people: pd.DataFrame, names: Collection[str], flow: Flow) -> pd.DataFrame:

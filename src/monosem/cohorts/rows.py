@@ -97,14 +97,15 @@ def _workbook(path: Path) -> list[Sheet]:
             for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
                 sheet.reset_dimensions()  # some writers state too small a range
                 cells = islice(sheet.iter_rows(values_only=True), LIMITS["rows"] + 1)
-                rows = [(line, list(map(_cell, row))) for line, row in enumerate(cells, 1)]
+                rows = [(line, list(map(cell_text, row))) for line, row in enumerate(cells, 1)]
                 sheets.append(Sheet(sheet.title, "", rows))
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
         raise UserError(f"{path} is not a readable workbook. Save it again as xlsx.") from error
     return sheets
 
 
-def _cell(value: object) -> str:
+def cell_text(value: object) -> str:
+    """A stored value, as a delimited file would hold it."""
     if isinstance(value, datetime) and value.time() == time():
         return value.date().isoformat()
     if isinstance(value, float):

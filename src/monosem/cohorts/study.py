@@ -1,8 +1,8 @@
 """What the loaders hand to the rest of the book."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -92,6 +92,7 @@ class Study:
     tasks: dict[str, Task]  # "binary" and, if they apply, "three_class" or "multi_class"
     flow: tuple[Step, ...]
     left_out: tuple[str, ...] = ()  # a sentence for each task or split that is absent, with why
+    layout: dict[str, Any] = field(default_factory=dict)  # a `Layout`: how to read new people
 
     def cohort(self, task: str, split: str, seed: int) -> Cohort:
         """A split's people under a task's labels. Everybody keeps their part in every task."""

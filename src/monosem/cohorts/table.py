@@ -1,6 +1,6 @@
 """A table with a header, found in a file as people save it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,10 @@ from monosem.cohorts.rows import TOP_ROWS, Sheet, read_sheets
 from monosem.errors import UserError
 
 _UNNAMED = "unnamed column"  # such as the row numbers that pandas and R write
+
+
+class MissingColumn(UserError):
+    """A table lacks a column that was asked for."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class Table:
         """A column as the file has it."""
         places = self._places(name)
         if not places:
-            raise UserError(_no_column(self.path, [name], list(self.cells)))
+            raise no_column(self.path, [name], list(self.cells))
         if len(places) > 1:
             raise UserError(f"{self.path} has more than one column {name!r}. Rename one of them.")
         return self.cells.iloc[:, places[0]].rename(name)
@@ -53,11 +57,12 @@ def read_table(
     flow: Flow,
     sheet: str | None = None,
     encoding: str | None = None,
+    aliases: Mapping[str, str] = {},
 ) -> Table:
-    """The table whose header has the required columns."""
+    """The table whose header has the required columns, by name or by one of their `aliases`."""
     headed = [name for name in required if not name.startswith(_UNNAMED)]
-    found, top = _locate(path, headed or required, sheet, encoding)
-    header = [tidy(name) for name in found.rows[top][1]]
+    found, top = _locate(path, headed or required, sheet, encoding, aliases)
+    header = unaliased([tidy(name) for name in found.rows[top][1]], aliases)
     if found.encoding == "windows-1252":
         flow.note("The file is not Unicode, and was read as Western European (Windows) text")
     if any("".join(row).strip() for _, row in found.rows[:top]):
@@ -91,8 +96,19 @@ def read_table(
     return Table(path, found.separator, cells[used].set_axis(names, axis=1))
 
 
+def unaliased(header: list[str], aliases: Mapping[str, str]) -> list[str]:
+    """The header with a column's name for its alias, unless the name is there too."""
+    keys = set(map(header_key, header))
+    names = {header_key(a): name for name, a in aliases.items() if header_key(name) not in keys}
+    return [names.get(header_key(cell), cell) for cell in header]
+
+
 def _locate(
-    path: Path, required: Sequence[str], name: str | None, encoding: str | None
+    path: Path,
+    required: Sequence[str],
+    name: str | None,
+    encoding: str | None,
+    aliases: Mapping[str, str],
 ) -> tuple[Sheet, int]:
     """The sheet and the row of the header."""
     sheets = read_sheets(path, encoding)
@@ -105,13 +121,14 @@ def _locate(
     found, likeliest = [], list[str]()
     for sheet in sheets:
         top = [[cell for cell in row if cell.strip()] for _, row in sheet.rows[:TOP_ROWS]]
+        top = [unaliased(row, aliases) for row in top]
         likeliest = max([likeliest, *top], key=len)
         headers = [place for place, row in enumerate(top) if wanted <= set(map(header_key, row))]
         if headers:  # a title may name a column too, but the header is fuller
             found.append((sheet, max(headers, key=[len(row) for row in top].__getitem__)))
     if not found:
         absent = [name for name in required if header_key(name) not in map(header_key, likeliest)]
-        raise UserError(_no_column(path, absent, likeliest))
+        raise no_column(path, absent, likeliest)
     if len(found) > 1:
         raise UserError(
             f"{path} has the column {required[0]!r} in several sheets: "
@@ -121,7 +138,10 @@ def _locate(
     return found[0]
 
 
-def _no_column(path: Path, names: Sequence[str], header: Sequence[str]) -> str:
+def no_column(path: Path, names: Sequence[str], header: Sequence[str]) -> MissingColumn:
+    """The error for columns that are absent."""
     has = ", ".join(repr(tidy(name)[:40]) for name in header[:30]) or "none"
     wanted = " or ".join(map(repr, names))
-    return f"{path} has no column {wanted}. Check the name and the file. Its columns are: {has}."
+    return MissingColumn(
+        f"{path} has no column {wanted}. Check the name and the file. Its columns are: {has}."
+    )

@@ -31,6 +31,13 @@ class Dictionary:
         sources = (phases.get(phase, {}), *reversed(phases.values()), _parse(CODES.get(name, "")))
         return next((codes[code] for codes in sources if code in codes), None)
 
+    def settled(self, name: str) -> dict[str, str]:
+        """The codes that mean one thing in every phase."""
+        phases = self.codes.get(name, {})
+        codes = sorted(set(_parse(CODES.get(name, ""))).union(*phases.values()))
+        meanings = {c: {self.meaning(name, phase, c) for phase in (None, *phases)} for c in codes}
+        return {code: str(*words) for code, words in meanings.items() if len(words) == 1}
+
     def worded(self, fields: Sequence[Field], flow: Flow) -> list[Field]:
         """The fields in the dictionary's words, with more said where those are ambiguous."""
         if absent := [field.name for field in fields if field.name not in self.texts]:

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from monosem.cohorts.adni import diagnosis
-from monosem.cohorts.adni.dictionary import Dictionary, read_dictionary
+from monosem.cohorts.adni.dictionary import Dictionary
 from monosem.cohorts.adni.fields import FIELDS, SHORT, table_of
 from monosem.cohorts.adni.files import REQUIRED
 from monosem.cohorts.adni.values import decoded
@@ -16,9 +16,10 @@ from monosem.cohorts.listed import complete, written
 from monosem.cohorts.settings import RecordSettings
 
 
-def adni_people(files: dict[str, Path], settings: RecordSettings, flow: Flow) -> People:
+def adni_people(
+    files: dict[str, Path], dictionary: Dictionary, settings: RecordSettings, flow: Flow
+) -> People:
     """Everybody with a class at baseline and a row in each table."""
-    dictionary = read_dictionary(files.get("DATADIC"), flow)
     tables = {}
     for table in (*REQUIRED, "ADAS"):
         names = [field.name for field in FIELDS if table_of(field.name) == table]

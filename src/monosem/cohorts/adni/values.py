@@ -12,7 +12,7 @@ from monosem.cohorts.listed import with_numbers
 
 # For each measure: its unit's column, the unit of the text, how the two units' names begin,
 # the conversion, and the decimals kept.
-_MEASURES = {
+MEASURES = {
     "VSWEIGHT": ("VSWTUNIT", "kilograms", "k", "p|lb", lambda pounds: pounds * 0.45359237, 0),
     "VSTEMP": (
         "VSTMPUNT",
@@ -70,7 +70,7 @@ def _faq_total(values: pd.DataFrame, flow: Flow) -> pd.Series:
 
 
 def _metric(values: pd.DataFrame, flow: Flow) -> pd.DataFrame:
-    for name, (column, unit, metric, imperial, convert, decimals) in _MEASURES.items():
+    for name, (column, unit, metric, imperial, convert, decimals) in MEASURES.items():
         given, units = values[name], values[column].fillna("").astype(str)
         converted = given.where(units.str.match(metric))
         converted = converted.mask(units.str.match(imperial), convert(given)).round(decimals)

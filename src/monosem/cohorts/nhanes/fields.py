@@ -58,6 +58,8 @@ REFUSED = {
     "DMDMARTL": [77, 99],
     **{name: [7, 9] for name in ("DMDEDUC2", "DPQ020", *_ACTIVITIES)},
 }
+NO_READING = {"BPXDI1": [0]}
+DECIMALS = {"BMXWT": 0}
 FIELDS = tuple(
     Field(name, wording, subgroup, "category" if name in CODES else "number")
     for subgroup, wordings in _WORDINGS.items()

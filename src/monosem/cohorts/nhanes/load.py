@@ -9,8 +9,10 @@ import pandas as pd
 from monosem.cohorts.assemble import People, assemble
 from monosem.cohorts.cells import each, number_text
 from monosem.cohorts.flow import Flow
-from monosem.cohorts.nhanes.fields import CODES, FIELDS, REFUSED
+from monosem.cohorts.nhanes.fields import CODES, DECIMALS, FIELDS, NO_READING, REFUSED
 from monosem.cohorts.nhanes.files import nhanes_files
+from monosem.cohorts.own.layout import Layout
+from monosem.cohorts.own.study_file import Column
 from monosem.cohorts.study import Study, Task
 from monosem.cohorts.tasks import tasks_of
 from monosem.cohorts.text import UNKNOWN
@@ -20,6 +22,7 @@ CLASSES = ("High", "Middle", "Low")
 LOW_UNDER, HIGH_OVER = 34, 46
 _TESTS = ["CFDDS", "CFDCST1", "CFDCST2", "CFDCST3", "CFDCSR", "CFDAST"]
 _NAMES = [field.name for field in FIELDS]
+_EXACT = 6  # decimals. Rounding restores the zeros, which pandas reads from SAS files as 5.4e-79
 _ABOUT = (
     "People aged 60 and over in the US National Health and Nutrition Examination Survey "
     "(NHANES), 2011 to 2014. The survey has no diagnosis, so the label is performance on the "
@@ -50,7 +53,21 @@ def load_nhanes(folder: Path | None, seed: int) -> Study:
     tasks = tasks_of(cohorts, dict.fromkeys(cohorts, ("Not low", "Low")), balanced=True)
     # Unlike a diagnosis, the cut lies between the last class and the rest.
     tasks["binary"] = Task(dict.fromkeys(cohorts, {"Not low": CLASSES[:2], "Low": CLASSES[2:]}))
-    return Study(_ABOUT, False, False, cohorts, tasks, (*flow.steps, *flows["ood"].steps))
+    steps = (*flow.steps, *flows["ood"].steps)
+    return Study(_ABOUT, False, False, cohorts, tasks, steps, layout=_layout().model_dump())
+
+
+def _layout() -> Layout:
+    """New people's values may be the survey's codes, or the words that records use."""
+    columns = {
+        field.name: Column(
+            kind=field.kind,
+            codes={str(code): word for code, word in CODES.get(field.name, {}).items()},
+            missing=tuple(map(str, (REFUSED | NO_READING).get(field.name, ()))),
+        )
+        for field in FIELDS
+    }
+    return Layout(fields=columns, id="SEQN", decimals=dict.fromkeys(_NAMES, _EXACT) | DECIMALS)
 
 
 def _joined(files: dict[str, Path]) -> pd.DataFrame:
@@ -62,8 +79,7 @@ def _joined(files: dict[str, Path]) -> pd.DataFrame:
     people = tables.pop("CFQ").join(list(tables.values()))
     if absent := sorted({*_NAMES, *_TESTS, "CFALANG"} - set(people)):
         raise UserError(f"The NHANES files lack {', '.join(absent)}. Download them again.")
-    # Rounding restores the zeros, which pandas reads from SAS files as 5.4e-79.
-    return people.round(6).rename(index=number_text)
+    return people.round(_EXACT).rename(index=number_text)
 
 
 def _read(path: Path) -> pd.DataFrame:
@@ -80,11 +96,11 @@ def _described(people: pd.DataFrame, flow: Flow) -> People:
     flow.changed("Not recorded, and written as unknown", numbers.isna())
     refused = numbers.isin(REFUSED)
     flow.changed("Refused or did not know, and written as unknown", refused)
-    silent = numbers.isin({"BPXDI1": [0]})
+    silent = numbers.isin(NO_READING)
     flow.changed("A diastolic pressure of zero is no reading, and is written as unknown", silent)
     numbers = numbers.mask(refused | silent)
     flow.changed("Weight rounded to whole kilograms", numbers[["BMXWT"]] % 1 > 0)
-    numbers["BMXWT"] = numbers["BMXWT"].round()
+    numbers = numbers.round(DECIMALS)
 
     values = pd.DataFrame({name: _words(numbers[name]) for name in _NAMES})
     level = np.digitize(people["CFDDS"], [HIGH_OVER + 1, LOW_UNDER])

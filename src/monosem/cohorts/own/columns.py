@@ -7,11 +7,11 @@ from monosem.cohorts.flow import Flow
 from monosem.cohorts.own.guess import guess_kind
 from monosem.cohorts.own.identifiers import is_identifier
 from monosem.cohorts.own.source import Source
-from monosem.cohorts.own.study_file import Column
+from monosem.cohorts.own.study_file import Column, StudyFile
 from monosem.cohorts.text import UNKNOWN, Field
 
 
-def chosen_columns(source: Source, lines: pd.Index, flow: Flow) -> dict[str, Column]:
+def chosen_columns(source: Source[StudyFile], lines: pd.Index, flow: Flow) -> dict[str, Column]:
     """The columns that the study file asks for, each with its kind."""
     study = source.study
     rule = study.out_of_distribution.column if study.out_of_distribution else ""

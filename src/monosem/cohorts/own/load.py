@@ -8,6 +8,7 @@ from monosem.cohorts.assemble import People, assemble
 from monosem.cohorts.cells import each, value_key
 from monosem.cohorts.flow import Flow
 from monosem.cohorts.own.columns import chosen_columns, informative
+from monosem.cohorts.own.layout import layout_of
 from monosem.cohorts.own.roster import roster
 from monosem.cohorts.own.source import Source
 from monosem.cohorts.own.study_file import Column, StudyFile, read_study_file
@@ -46,17 +47,19 @@ def load_own(path: Path, seed: int) -> Study:
     left_out = [] if len(rest) == 2 else [_NO_THREE["two" if len(rest) == 1 else "many"]]
     left_out += [] if other else [_NO_OOD]
     steps = (*flow.steps, *other_flow.steps)
-    return Study(study.about, False, not study.public, cohorts, tasks, steps, tuple(left_out))
+    layout = layout_of(study, {field.name: columns[field.name] for field in cohorts["iid"].fields})
+    restricted = not study.public
+    return Study(study.about, False, restricted, cohorts, tasks, steps, tuple(left_out), layout)
 
 
-def _source(study: StudyFile, path: Path, sheet: str, flow: Flow) -> Source:
+def _source(study: StudyFile, path: Path, sheet: str, flow: Flow) -> Source[StudyFile]:
     required = [name for name in (study.label, study.id, study.visit) if name]
     return Source(read_table(path, required, flow, sheet, study.encoding), study)
 
 
 def _set_apart(
-    source: Source, people: pd.DataFrame, flow: Flow, other_flow: Flow
-) -> tuple[pd.DataFrame, tuple[Source, pd.DataFrame] | None]:
+    source: Source[StudyFile], people: pd.DataFrame, flow: Flow, other_flow: Flow
+) -> tuple[pd.DataFrame, tuple[Source[StudyFile], pd.DataFrame] | None]:
     """The people in distribution, and the others with their table."""
     study, rule = source.study, source.study.out_of_distribution
     if rule is None:
@@ -88,7 +91,7 @@ def _set_apart(
 
 
 def _other_cohort(
-    source: Source,
+    source: Source[StudyFile],
     people: pd.DataFrame,
     columns: dict[str, Column],
     first: Cohort,

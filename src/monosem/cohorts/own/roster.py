@@ -6,14 +6,14 @@ from monosem.cohorts.cells import each, header_key, value_key
 from monosem.cohorts.flow import Flow
 from monosem.cohorts.own.identifiers import PERSON_ID
 from monosem.cohorts.own.source import Source, is_blank
-from monosem.cohorts.own.study_file import Column
+from monosem.cohorts.own.study_file import Column, StudyFile
 from monosem.cohorts.own.visits import one_row_each
 from monosem.errors import UserError
 
 FEWEST_IDS = 8  # a column with fewer values is a category, whatever its header says
 
 
-def roster(source: Source, flow: Flow) -> pd.DataFrame:
+def roster(source: Source[StudyFile], flow: Flow) -> pd.DataFrame:
     """The `id` and `label` of each person, indexed by line."""
     table, study = source.table, source.study
     flow.read("Rows of the table", len(table.cells), study.fields)
@@ -49,7 +49,7 @@ def roster(source: Source, flow: Flow) -> pd.DataFrame:
     return people.assign(label=people["label"].map(classes))
 
 
-def _refuse_hidden_repeats(source: Source, lines: pd.Index) -> None:
+def _refuse_hidden_repeats(source: Source[StudyFile], lines: pd.Index) -> None:
     """With a sample's or a row's number as the id, one person could land in two parts."""
     for name, column in source.study.fields.items():
         if column.use == "auto" and PERSON_ID.fullmatch(header_key(name)) and name in source.table:

@@ -3,16 +3,18 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Generic, TypeVar
 
 import pandas as pd
 
 from monosem.cohorts.cells import each, value_key
 from monosem.cohorts.own.readings import Readings, evident, read_date, read_number
-from monosem.cohorts.own.study_file import Column, StudyFile
+from monosem.cohorts.own.study_file import Column, Conventions
 from monosem.cohorts.table import Table
 
 # These can mean nothing else among numbers or dates. Among categories, "-" may be a result.
 _NO_NUMBER = re.compile(r"[-–—.?]*|n/?a|nan|null|none|missing|#[a-z/0]+[!?]?")
+C = TypeVar("C", bound=Conventions)
 
 
 def is_blank(cell: str) -> bool:
@@ -21,11 +23,11 @@ def is_blank(cell: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Source:
+class Source(Generic[C]):
     """Conventions are judged on the whole table, whichever of its rows are asked for."""
 
     table: Table
-    study: StudyFile
+    study: C
 
     def known(self, name: str, column: Column) -> pd.Series:
         """The cells that hold no missing-value code. A listed code is never missing."""
@@ -41,7 +43,7 @@ class Source:
         if not shown and any(first != second for first, second in everything.values()):
             shown = self._marks_elsewhere or self._usual(everything)
         mark = {"auto": shown, "point": {0}, "comma": {1}}[self.study.decimal]
-        fix = "Set `decimal: point` or `decimal: comma`"
+        fix = self.study.choose("decimal", "point", "comma")
         return self._resolved(name, cells, everything, mark, "a number", fix)
 
     def dates(self, name: str, cells: pd.Series) -> pd.Series:
@@ -53,7 +55,7 @@ class Source:
             cell = next(cell for cell, pair in everything.items() if evident([pair]) - order)
             line = (self.table.column(name) == cell).idxmax()
             raise self.table.error(name, line, f"{cell!r} contradicts `date_order`. Mend either.")
-        fix = "Set `date_order: day_first` or `date_order: month_first`"
+        fix = self.study.choose("date_order", "day_first", "month_first")
         return self._resolved(name, cells, everything, order, "a date with a full year", fix)
 
     def _resolved(
@@ -70,15 +72,12 @@ class Source:
             if (first is None) != (second is None) or first == second is not None:
                 return first or second
             if first is None:
-                problem = (
-                    f"{cell!r} is not {what}. Mend the cell, list it under the field's `missing`, "
-                    "or give the field `kind: text`"
-                )
+                problem = f"{cell!r} is not {what}. {self.study.MEND}"
             elif len(conventions) == 1:
                 return pair[min(conventions)]
             else:
                 problem = f"{cell!r} can be read as {first} or as {second}. {fix}"
-            raise self.table.error(name, (cells == cell).idxmax(), f"{problem} in the study file.")
+            raise self.table.error(name, (cells == cell).idxmax(), problem)
 
         return each(cells, reading)
 

@@ -1,7 +1,7 @@
 """The study file: what its keys are, and how it is read."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import yaml
 from pydantic import BeforeValidator, ValidationError, model_validator
@@ -52,22 +52,36 @@ def _named_classes(classes: Any) -> Any:
     return classes
 
 
-class StudyFile(Section):
+class Conventions(Section):
+    """How a table's cells are read, whether its people are to be learnt from or explained."""
+
+    fields: dict[str, Column]
+    id: str = ""
+    visit: str = ""
+    missing: Values = MISSING
+    decimal: Literal["auto", "point", "comma"] = "auto"
+    date_order: Literal["auto", "day_first", "month_first"] = "auto"
+    encoding: str = ""
+
+    MEND: ClassVar[str] = (
+        "Mend the cell, list it under the field's `missing`, or give the field `kind: text` in "
+        "the study file."
+    )
+
+    def choose(self, key: str, first: str, second: str) -> str:
+        """How the user settles a convention that the table leaves open."""
+        return f"Set `{key}: {first}` or `{key}: {second}` in the study file."
+
+
+class StudyFile(Conventions):
     """docs/your-table.md describes each key."""
 
     table: Path
     label: str
     classes: Annotated[dict[str, Values], BeforeValidator(_named_classes)]
-    fields: dict[str, Column]
-    id: str = ""
     leave_out: Values = ()
-    visit: str = ""
     visit_order: Values = ()
-    missing: Values = MISSING
-    decimal: Literal["auto", "point", "comma"] = "auto"
-    date_order: Literal["auto", "day_first", "month_first"] = "auto"
     sheet: str = ""
-    encoding: str = ""
     out_of_distribution: OutOfDistribution | None = None
     public: bool = False
     name: str = "Your table"

@@ -20,9 +20,16 @@ _REWRITTEN = {
 
 
 def values_of(
-    source: Source, columns: dict[str, Column], lines: pd.Index, flow: Flow
+    source: Source,
+    columns: dict[str, Column],
+    lines: pd.Index,
+    flow: Flow,
+    usual: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
-    """The values on those lines. Every column has its kind by now."""
+    """The values on those lines. Every column has its kind by now.
+
+    Categories are spelt as most of the table spells them or, if it is given, as `usual` does.
+    """
     values = {}
     changes: dict[str, dict[str, pd.Series]] = defaultdict(dict)
     for name, column in columns.items():
@@ -37,7 +44,7 @@ def values_of(
             words = source.dates(name, cells)
             changes["The time of day was left out"][name] = each(cells, TIME_OF_DAY.search).notna()
         elif column.kind == "category":
-            words = _categories(cells, everybody, column.codes)
+            words = _categories(cells, everybody if usual is None else usual[name], column.codes)
             if column.codes:
                 unlisted = ~each(cells, value_key).isin(set(map(value_key, column.codes)))
                 changes["Not among the field's codes, and written as it is"][name] = unlisted
@@ -62,11 +69,13 @@ def commonest_spellings(cells: pd.Series, key: Callable[[str], str]) -> dict[str
 
 def _categories(cells: pd.Series, everybody: pd.Series, codes: dict[str, str]) -> pd.Series:
     spellings = commonest_spellings(everybody, str.casefold)
+    alike = commonest_spellings(everybody, value_key)
     # The exact spelling comes last, so that the codes 290.1 and 290.10 can differ.
     meanings = {key(code): tidy(codes[code]) for key in (value_key, str.casefold) for code in codes}
 
     def word(cell: str) -> str:
-        folded = cell.casefold()
-        return meanings.get(folded) or meanings.get(value_key(cell)) or spellings[folded]
+        folded, key = cell.casefold(), value_key(cell)
+        meaning = meanings.get(folded) or meanings.get(key)
+        return meaning or spellings.get(folded) or alike.get(key, cell)
 
     return each(cells, word)

@@ -8,7 +8,7 @@ from monosem.cohorts.cells import each, value_key
 from monosem.cohorts.flow import Flow
 from monosem.cohorts.own.guess import guess_kind
 from monosem.cohorts.own.source import Source
-from monosem.cohorts.own.study_file import Column
+from monosem.cohorts.own.study_file import Column, StudyFile
 
 _NAMED = {
     **dict.fromkeys(["screening", "screen", "sc", "enrollment", "enrolment"], -2),
@@ -18,7 +18,7 @@ _NAMED = {
 _ARM = re.compile(r"_arm_\d+$")  # REDCap ends every event's name so
 
 
-def one_row_each(source: Source, ids: pd.Series, flow: Flow) -> pd.Series:
+def one_row_each(source: Source[StudyFile], ids: pd.Series, flow: Flow) -> pd.Series:
     """The ids on the lines that stay: each person's only row, or earliest visit."""
     table, study = source.table, source.study
     people = each(ids, value_key)
@@ -50,7 +50,7 @@ def one_row_each(source: Source, ids: pd.Series, flow: Flow) -> pd.Series:
     return flow.only(ids, stay, "Rows of later visits: each person's earliest is kept")
 
 
-def _times(source: Source, lines: pd.Index) -> pd.Series:
+def _times(source: Source[StudyFile], lines: pd.Index) -> pd.Series:
     """Numbers that put the visits in order."""
     name, order = source.study.visit, source.study.visit_order
     cells = source.known(name, Column())
