@@ -21,7 +21,7 @@ def logits_and_feo(
     parts, inputs = [], []
     for batch in classifier.tokenize(records).batches(classifier.device):
         h = classifier.hidden(batch)
-        parts.append(classifier.tail(h, batch.content))
+        parts.append(classifier.tail(h, batch))
         for own, field, content in zip(h, batch.field, batch.content, strict=True):
             inputs.append(field_inputs(own[None, content], field[content], sae, feo.kept))
     logits = torch.cat(parts)

@@ -91,8 +91,8 @@ class Explained:
 
         explainer, (id, prediction, probability) = self.explainer, self.predictions.iloc[row]
         study, wordings = explainer.run.study, [field.wording for field in self.people.fields]
-        by_field, target, _ = trace(explainer.patient(self.people, row), explainer.sae)
-        effects = by_field.sum(0)
+        by_field, *_ = trace(explainer.patient(self.people, row), explainer.sae)
+        effects, target = by_field.sum(0), self.logits[row].argmax()
         strongest = [
             f for f in effects.abs().argsort(descending=True).tolist()[:FEATURES] if effects[f]
         ]
