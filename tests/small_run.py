@@ -21,7 +21,7 @@ def random_feo(fields, units, features, classes=2):
 
 
 def write_run(folder, study, models, faithfulness, scale="smoke"):
-    """`models` maps (task, kind, group) to a model, and `faithfulness` (method, route) to a score."""
+    """`models` is keyed by task, kind and group, and `faithfulness` by method and route."""
     manifest = Manifest(
         cohort="study.yml",
         data_folder=None,

@@ -13,6 +13,7 @@ from monosem.cohorts.made_up import made_up
 from monosem.cohorts.new_table import ids_of, log, new_table
 from monosem.cohorts.own.layout import Layout
 from monosem.cohorts.own.source import Source
+from monosem.cohorts.own.study_file import Column
 from monosem.cohorts.own.values import values_of
 from monosem.cohorts.rows import cell_text
 from monosem.cohorts.study import Cohort
@@ -30,7 +31,7 @@ def read_new_people(
     columns = {field.name: layout.fields[field.name] for field in like.fields}
     values = values_of(Source(table, layout), columns, table.cells.index, Flow(""), like.values)
     for name in columns.keys() & layout.decimals.keys():
-        values[name] = _rounded(values[name], layout.decimals[name], columns[name].codes)
+        values[name] = _rounded(values[name], layout.decimals[name], columns[name])
 
     empty = (values == UNKNOWN).all(axis=1)
     if empty.all():
@@ -44,7 +45,10 @@ def read_new_people(
     return values.set_axis(pd.Index(ids_of(table, values.index, layout, id), str, name="id"))
 
 
-def _rounded(cells: pd.Series, decimals: int, codes: dict[str, str]) -> pd.Series:
+def _rounded(cells: pd.Series, decimals: int, column: Column) -> pd.Series:
+    """A number may be a code only once it is rounded, as a zero from a SAS file is."""
+    codes = column.codes | dict.fromkeys(column.missing, UNKNOWN)
+
     def rounded(cell: str) -> str:
         with suppress(ValueError):  # words stay
             cell = number_text(np.round(float(cell), decimals))
