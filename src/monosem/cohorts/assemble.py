@@ -11,7 +11,7 @@ from monosem.cohorts.leakage import leak
 from monosem.cohorts.limits import check_limit
 from monosem.cohorts.splits import split_people
 from monosem.cohorts.study import Cohort
-from monosem.cohorts.text import Field
+from monosem.cohorts.text import Field, record_lengths
 from monosem.errors import UserError
 
 
@@ -53,9 +53,8 @@ def assemble(
         )
 
     values = values[[field.name for field in fields]]
-    lengths = sum(values[field.name].str.len() + len(field.wording) + 3 for field in fields)
     widest = max(values, key=lambda name: values[name].str.len().max())
     fix = f"Records are never cut: shorten or leave out fields, starting with {widest!r}."
-    check_limit("characters", int(pd.Series(lengths).max()) - 1, "The longest record", fix)
+    check_limit("characters", int(record_lengths(fields, values).max()), "The longest record", fix)
     flow.kept("Split by person and written as text", len(labels), values.columns)
     return Cohort(flow.cohort, fields, people.classes, values, labels, parts, people.ages)

@@ -18,7 +18,7 @@ from monosem.cohorts.own.values import values_of
 from monosem.cohorts.rows import cell_text
 from monosem.cohorts.study import Cohort
 from monosem.cohorts.table import Table
-from monosem.cohorts.text import UNKNOWN
+from monosem.cohorts.text import UNKNOWN, record_lengths
 from monosem.errors import UserError
 
 
@@ -39,7 +39,7 @@ def read_new_people(
     for line in values.index[empty]:
         log.warning("%s, line %s: no field has a value, so the row is left out.", table.path, line)
     values = values[~empty]
-    lengths = sum(values[f.name].str.len() + len(f.wording) + 3 for f in like.fields) - 1
+    lengths = record_lengths(like.fields, values)
     where = f"{table.path}, line {lengths.idxmax()}: the record"
     check_limit("characters", int(lengths.max()), where, "Shorten its longest cell.")
     return values.set_axis(pd.Index(ids_of(table, values.index, layout, id), str, name="id"))
@@ -60,9 +60,8 @@ def _rounded(cells: pd.Series, decimals: int, column: Column) -> pd.Series:
 def _refuse_other_units(table: Table, like: Cohort, layout: Layout) -> None:
     for name, (column, unit) in layout.units.items():
         if name in like.values and column in table:
-            codes = layout.fields[column].codes
             stated = each(Source(table, layout).known(column, layout.fields[column]), value_key)
-            other = each(stated, lambda cell, codes=codes: codes.get(cell, cell)) != unit
+            other = stated.replace(layout.fields[column].codes) != unit
             if other.any():
                 problem = f"{name} must be in {unit}. Convert it, and write {unit} here."
                 raise table.error(column, other.idxmax(), problem)

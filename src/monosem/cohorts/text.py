@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+import pandas as pd
+
 UNKNOWN = "unknown"  # how a missing value is written; the text is never imputed
 
 
@@ -32,6 +34,11 @@ class Record:
 
     text: str
     spans: tuple[Span, ...]
+
+
+def record_lengths(fields: Sequence[Field], values: pd.DataFrame) -> pd.Series:
+    """The characters in each person's record, without writing it."""
+    return pd.Series(sum(values[f.name].str.len() + len(f.wording) + 3 for f in fields)) - 1
 
 
 def write_record(fields: Sequence[Field], values: Iterable[str]) -> Record:

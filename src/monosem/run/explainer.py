@@ -13,6 +13,7 @@ from monosem.attribution.reference import Reference, fit_reference
 from monosem.attribution.settings import AttributionSettings
 from monosem.classifier.model import Classifier
 from monosem.cohorts.study import Cohort
+from monosem.cohorts.text import record_lengths
 from monosem.cohorts.unusual import unusual_values
 from monosem.errors import UserError
 from monosem.optimizers.additive import LookupTable
@@ -81,7 +82,7 @@ class Explainer:
         like, blank = self.training, pd.Series("", values.index)
         people = Cohort(like.name, like.fields, like.classes, values, blank, blank)
         # The longest first: batches need little padding, and one that is too long is met at once.
-        order = np.argsort(-sum(values[name].str.len() for name in values).to_numpy(), stable=True)
+        order = np.argsort(-record_lengths(like.fields, values).to_numpy(), stable=True)
         starts = progress(range(0, len(order), AT_ONCE), "explaining")
         parts = [self._scores(people.select(values.index[order[s : s + AT_ONCE]])) for s in starts]
         logits, phi = (torch.cat(part)[order.argsort()] for part in zip(*parts, strict=True))
