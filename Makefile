@@ -56,7 +56,7 @@ bench: $(ENVIRONMENT) $(if $(MONOSEM_PEERS),,.venv-peers/installed)
 	@.venv-peers/bin/python -m pip install --requirement $< >&2
 	@touch $@
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/installed: pyproject.toml constraints.txt hatch_build.py
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("monosem needs Python 3.11 or later. Name one with PYTHON=.")'
 	@echo "Installing into .venv. This takes a few minutes, once." >&2
 	@$(PYTHON) -m venv .venv
