@@ -1,6 +1,6 @@
 # make book [COHORT=simulated|nhanes|adni|study.yml] [DATA=dir] [SCALE=smoke|laptop|paper]
 #           [ONLY=notebook] [SET="key=value ..."] [OUT=dir] [IMAGES=dir] [SCHEDULER=address]
-# make lab  takes the same choices.
+# make fetch and make lab take the same choices.
 # make test
 # make bench [ONLY=name]
 
@@ -20,7 +20,7 @@ given = $(if $(filter command,$(origin $(1))),$(value $(1)))
 quote = '$(subst ','\'',$(1))'
 option = $(if $(call given,$(2)),--$(1) $(call quote,$(call given,$(2))))
 CHOICES = $(call option,cohort,COHORT) $(call option,data,DATA) $(call option,scale,SCALE) \
-	$(call option,out,OUT) $(call option,images,IMAGES) \
+	$(call option,out,OUT) $(call option,images,IMAGES) $(call option,scheduler,SCHEDULER) \
 	$(foreach change,$(call given,SET),--set $(call quote,$(change)))
 
 # Installs the extra $(1) unless the packages $(2) are there.
@@ -28,15 +28,15 @@ extra = $(PY) $(HAS) $(2) 2>/dev/null \
 	|| $(PY) -m pip install --quiet --constraint constraints.txt --editable '.[$(1)]' >&2
 DASK = $(if $(call given,SCHEDULER),$(call extra,dask,distributed))
 
-.PHONY: book lab test bench
+.PHONY: book fetch lab test bench
 
-book: $(ENVIRONMENT)
+book fetch: $(ENVIRONMENT)
 	@$(DASK)
-	@$(PY) -m monosem book $(CHOICES) $(call option,scheduler,SCHEDULER) $(call option,only,ONLY)
+	@$(PY) -m monosem $@ $(CHOICES) $(call option,only,ONLY)
 
 lab: $(ENVIRONMENT)
 	@$(DASK)
-	@$(PY) -m monosem lab $(CHOICES) $(call option,scheduler,SCHEDULER)
+	@$(PY) -m monosem lab $(CHOICES)
 
 test: $(ENVIRONMENT)
 	@$(call extra,test,distributed hatchling hypothesis import-linter mypy playwright pytest \

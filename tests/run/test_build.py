@@ -4,15 +4,11 @@ import json
 import re
 import shutil
 
-import nbformat
 import pytest
 from filelock import FileLock
-from projects import ROOT, edit, monosem
+from projects import ROOT, build, edit, monosem, page, write_notebook, write_project
 from toys import toy_cohort
 
-OPENING = (
-    "import pandas as pd\nfrom monosem.report.page import *\nfrom monosem.run.current import Run"
-)
 CELLS = {
     "10_a": "run.save_table('parts/a', pd.DataFrame({'value': [41]}));",
     "20_b": "answer(f'The sum is {run.gather(\"parts\").value.sum()}.')",
@@ -20,35 +16,10 @@ CELLS = {
 }
 
 
-def write_notebook(project, name, code):
-    cells = [nbformat.v4.new_markdown_cell(f"# Title {name}\n\nFirst wording.")]
-    cells += map(nbformat.v4.new_code_cell, [f"{OPENING}\nrun = Run()", code])
-    notebook = nbformat.v4.new_notebook(cells=cells)
-    notebook.metadata.kernelspec = {"name": "long-gone", "display_name": "?", "language": "python"}
-    nbformat.write(notebook, project / f"notebooks/{name}.ipynb")
-
-
-def build(project, *options, **expected):
-    done = monosem("book", "--scale", "smoke", "--out", "run", *options, cwd=project, **expected)
-    done.ran = re.findall(r"\] (\w+): (?!up to date)", done.stderr)
-    return done
-
-
-def page(project, name):
-    return (project / f"run/html/{name}.html").read_text()
-
-
 @pytest.fixture(scope="module")
 def first(tmp_path_factory):
     project = tmp_path_factory.mktemp("first")
-    (project / "notebooks").mkdir()
-    shutil.copytree(ROOT / "book", project / "book", ignore=shutil.ignore_patterns("*.md"))
-    (project / "book/index.md").write_text("# Front\n\n<!-- findings -->\n")
-    (project / "book/_toc.yml").write_text(
-        "format: jb-book\nroot: index\nchapters:\n- glob: notebooks/*"
-    )
-    for name, code in CELLS.items():
-        write_notebook(project, name, code)
+    write_project(project, CELLS)
     impostor = project / "jupyter/kernels/python3"
     impostor.mkdir(parents=True)
     spec = {"argv": ["false"], "display_name": "another environment", "language": "python"}

@@ -31,14 +31,7 @@ def test_a_mistake_gets_a_short_message_and_leaves_nothing_behind(arguments, mes
     assert not (tmp_path / "run").exists()
 
 
-def test_an_unreachable_hub_is_named_with_the_fix_and_finished_work_is_kept(tmp_path):
-    done = monosem("book", "--out", tmp_path / "run", status=2, HF_HUB_CACHE=str(tmp_path / "hub"))
-    assert "Could not load the encoder" in done.stderr
-    assert "SCALE=smoke" in done.stderr
-    assert (tmp_path / "run/records/iid.parquet").exists()
-
-
-@pytest.mark.parametrize("name", ["thesis.tex", "run.json"])
+@pytest.mark.parametrize("name", ["thesis.tex", "run.json", ".lock"])
 def test_a_folder_that_is_not_a_run_is_left_alone(tmp_path, name):
     (tmp_path / name).write_text("{}")
     monosem("book", "--scale", "smoke", "--out", tmp_path, status=2)

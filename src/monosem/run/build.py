@@ -3,9 +3,12 @@
 import shutil
 import sys
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from monosem.run.execute import execute
+from monosem.run.fetch import fetch
+from monosem.run.folder import is_run
 from monosem.run.manifest import Manifest
 from monosem.run.project import Project
 from monosem.run.resume import drop_checkpoints
@@ -19,6 +22,14 @@ def build_book(choices: Choices, only: str | None = None) -> Path:
     project, folder = Project.find(), choices.folder
     paths, wanted = project.notebooks(), project.notebook(only) if only else None
     notebooks = {name: read_notebook(path) for name, path in paths.items()}
+    asked = [notebooks[wanted]] if wanted else notebooks.values()
+
+    @cache
+    def get_ready() -> None:
+        fetch(choices, asked)
+
+    if not is_run(folder):  # an earlier run may be up to date, and then needs nothing
+        get_ready()
     with start_run(choices) as manifest:
         withdraw_public_book(manifest, folder)
         _withdraw_pictures(manifest, folder)
@@ -29,6 +40,8 @@ def build_book(choices: Choices, only: str | None = None) -> Path:
             if wanted not in (None, name):
                 continue
             reason = "asked for" if wanted else why_stale(name, notebook, manifest, folder)
+            if reason:
+                get_ready()
             _say(f"[{place}/{len(notebooks)}] {name}: {reason or 'up to date'}")
             if reason:
                 earlier = manifest.notebooks.get(name)

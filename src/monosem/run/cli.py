@@ -1,5 +1,7 @@
 """The command line. Commands import what they need, so that --help is quick."""
 
+import os
+import re
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +9,7 @@ from typing import Annotated
 import typer
 
 from monosem.errors import BuildError, UserError
+from monosem.run.faults import refuse_full_disk, stop_on_signals
 
 app = typer.Typer(
     help="Explain a clinical text classifier, test the explanations, and write it up as a book.",
@@ -36,6 +39,7 @@ Changes = Annotated[
 Out = Annotated[
     Path | None, typer.Option(help="The run folder, if not runs/COHORT-SCALE.", callback=_home)
 ]
+Only = Annotated[str | None, typer.Option(help="This notebook and no other.")]
 Scheduler = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="Run independent jobs on this Dask scheduler's workers."),
@@ -47,17 +51,58 @@ def book(
     cohort: Cohort = "simulated",
     data: Data = None,
     scale: Scale = "laptop",
-    only: Annotated[str | None, typer.Option(help="Run this notebook and no other.")] = None,
+    only: Only = None,
     changes: Changes = None,
     out: Out = None,
     images: Images = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Run the notebooks that are out of date, build the book, and print its path."""
+    stop_on_signals()
     from monosem.run.build import build_book
     from monosem.run.start import Choices
 
     print(build_book(Choices(cohort, data, scale, changes or (), out, images, scheduler), only))
+
+
+@app.command()
+def fetch(
+    cohort: Cohort = "simulated",
+    data: Data = None,
+    scale: Scale = "laptop",
+    only: Only = None,
+    changes: Changes = None,
+    out: Out = None,
+    images: Images = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Download all that `book` needs with the same choices, for a machine with no network."""
+    from monosem.run.fetch import fetch
+    from monosem.run.project import Project
+    from monosem.run.staleness import read_notebook
+    from monosem.run.start import Choices
+
+    project = Project.find()
+    paths = [project.notebooks()[project.notebook(only)]] if only else project.notebooks().values()
+    choices = Choices(cohort, data, scale, changes or (), out, images, scheduler)
+    fetch(choices, map(read_notebook, paths))
+    print("Everything is here: with these choices, the book needs no network.", file=sys.stderr)
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(help="Where they go.", callback=_home)] = Path(),
+) -> None:
+    """Copy out notebooks/ and book/, to edit them. Files that are there are kept."""
+    from monosem.run.project import Project
+
+    written = Project.original().copy_to(folder)
+    new = sum(written.values())
+    print(
+        f"Wrote {new} files and kept {len(written) - new} in {folder.resolve()}. "
+        "There, `monosem book` builds them and `monosem lab` opens them.",
+        file=sys.stderr,
+    )
 
 
 @app.command(context_settings={"allow_extra_args": True})
@@ -116,10 +161,24 @@ def _print(text: str) -> None:
     sys.stdout.buffer.write(text.encode())  # UTF-8, whatever the locale
 
 
+def _without_make(message: str) -> str:
+    """Messages name make's choices. This says what they are called here."""
+    commands = re.findall(r"`make (book|fetch|lab)\b", message)
+    choices = re.findall(r"\b(COHORT|DATA|IMAGES|ONLY|OUT|SCALE|SCHEDULER|SET)\b", message)
+    names = {f"`make {name}` is `monosem {name}`": None for name in commands}
+    names |= {f"{name} is --{name.lower()}": None for name in choices}
+    return f" (Without make, {', '.join(names)}.)" if names else ""
+
+
 def main() -> None:
     """A user's mistake exits with 2 and a failed build with 1, and neither with a traceback."""
     try:
-        app()
+        try:
+            app()
+        except (OSError, BuildError) as error:
+            refuse_full_disk(str(error))
+            raise
     except (UserError, OSError, BuildError) as error:
-        print(f"monosem: {error}", file=sys.stderr)
+        plain = isinstance(error, UserError) and "MAKELEVEL" not in os.environ
+        print(f"monosem: {error}{_without_make(str(error)) if plain else ''}", file=sys.stderr)
         sys.exit(1 if isinstance(error, BuildError) else 2)

@@ -4,7 +4,6 @@ import copy
 import logging
 import os
 import sys
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -23,6 +22,7 @@ from monosem.run.manifest import Manifest, Receipt, Trace
 from monosem.run.resume import open_checkpoints
 from monosem.run.staleness import code_cells, code_hash
 from monosem.run.start import Choices
+from monosem.run.tether import tether
 
 SCHEDULER, CHECKPOINTS = "MONOSEM_SCHEDULER", "MONOSEM_CHECKPOINTS"
 
@@ -51,36 +51,40 @@ def execute(source: Path, notebook: NotebookNode, manifest: Manifest, choices: C
     """Run a notebook in this environment's Python, keep the executed copy, and say what it did."""
     started, folder, environment = time.monotonic(), choices.folder, kernel_environment(choices)
     environment[CHECKPOINTS] = str(open_checkpoints(source.stem, notebook, manifest, folder))
+    environment.setdefault("HF_HUB_OFFLINE", "1")  # the build has fetched the models
     environment.setdefault("TQDM_MININTERVAL", "0.5" if sys.stderr.isatty() else "20")
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
-    with tempfile.TemporaryDirectory() as scratch:
+    with tether() as held:
 
         class OwnKernel(AsyncKernelManager):
             """This interpreter, whatever kernels are registered, on sockets that only we reach."""
 
             def __init__(self, **options: Any) -> None:
                 specs = KernelSpecManager(kernel_dirs=[])
-                private = {"transport": "ipc", "ip": f"{scratch}/kernel"}
+                private = {"transport": "ipc", "ip": str(held.scratch / "kernel")}
+                private["connection_file"] = str(held.scratch / "kernel.json")
                 super().__init__(kernel_spec_manager=specs, **private, **options)
 
-            async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-                await super().start_kernel(**options, env=environment)
+            def format_kernel_cmd(self, extra_arguments: list[str] | None = None) -> list[str]:
+                return held.prefix + super().format_kernel_cmd(extra_arguments)
 
-        trace, result = Path(scratch, "trace.json"), Path(scratch, "result.ipynb")
+            async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+                await super().start_kernel(**options, env=environment, stdin=held.stdin)
+
+        trace = held.scratch / "trace.json"
         traced = copy.deepcopy(notebook)
         last = f"__import__('monosem.run.current').run.current.save_trace({str(trace)!r})"
         traced.cells.append(nbformat.v4.new_code_cell(last))
         try:
             done = papermill.execute_notebook(
                 traced,
-                result,
+                None,  # or a copy with its records would lie outside the run
                 kernel_name="python3",
                 language="python",
                 kernel_manager_class=OwnKernel,
                 extra_arguments=["--log-level=CRITICAL"],  # or it reports its own shutdown
                 cwd=source.parent,
                 progress_bar=False,
-                request_save_on_cell_execute=False,
                 stderr_file=sys.stderr,
             )
         except papermill.PapermillExecutionError as error:

@@ -7,12 +7,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+DRAFT = ".{}.partial"
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """A path to write to, which replaces `path` only once the writing has succeeded."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.partial")
+    draft = path.with_name(DRAFT.format(path.name))
     try:
         yield draft
         draft.replace(path)

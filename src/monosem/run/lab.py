@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from monosem.errors import UserError
 from monosem.run.execute import kernel_environment
-from monosem.run.project import Project
+from monosem.run.project import TEMPLATE, Project
 from monosem.run.start import Choices, start_run
 
 
@@ -23,6 +24,8 @@ def strip_outputs(model: dict[str, Any], **_: Any) -> None:
 def open_lab(choices: Choices, arguments: Sequence[str]) -> NoReturn:
     """Record the choices in the run folder, and become JupyterLab."""
     project = Project.find()
+    if project.root == TEMPLATE:
+        raise UserError("There are no notebooks here to edit. `monosem init` copies them out.")
     with start_run(choices):
         environment = kernel_environment(choices)
     # This environment's kernel comes before any other that is registered under the same name.

@@ -1,5 +1,6 @@
 """run.json: what a run was asked for, and what each notebook did."""
 
+import gzip
 import json
 from pathlib import Path
 from typing import Any
@@ -7,11 +8,17 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from monosem.errors import UserError
-from monosem.run.files import value_hash, write_text
+from monosem.run.files import atomic, value_hash, write_text
 
 FORMAT_VERSION = 1
 FILE = "run.json"
+MARK = ".monosem"  # a folder's name says that this is a run, whichever files are damaged
+COPY = f"{MARK}/{FILE}.gz"
 IMAGE_FILES = ("images/", "tables/images/")  # they hold nothing of the cohort
+
+
+class DamagedManifest(UserError):
+    """run.json is missing or unreadable."""
 
 
 class Trace(BaseModel):
@@ -90,19 +97,27 @@ class Manifest(BaseModel):
         return [value, models[section]] if section in models else value
 
     def save(self, folder: Path) -> None:
-        """Write run.json."""
-        write_text(folder / FILE, self.model_dump_json(indent=1))
+        """Write run.json, and before it a copy with a checksum."""
+        text = self.model_dump_json(indent=1)
+        with atomic(folder / COPY) as draft:
+            draft.write_bytes(gzip.compress(text.encode(), compresslevel=1, mtime=0))
+        write_text(folder / FILE, text)
 
     @classmethod
     def load(cls, folder: Path) -> "Manifest":
         """A run's manifest."""
+        return cls.parse((folder / FILE).read_bytes() if (folder / FILE).is_file() else b"", folder)
+
+    @classmethod
+    def parse(cls, content: bytes, folder: Path) -> "Manifest":
+        """The manifest in the bytes of a run.json."""
         try:
-            stored = json.loads((folder / FILE).read_bytes())
+            stored = json.loads(content)
             if stored["format_version"] > FORMAT_VERSION:
                 raise UserError(f"{folder} was made by a newer monosem. Upgrade, or use OUT=.")
             return cls.model_validate(stored)
         except (ValueError, KeyError, TypeError, ValidationError):
-            raise UserError(
-                f"{folder / FILE} is not a monosem run's. Choose another folder with OUT=, or, "
-                "if the file is damaged, delete the run."
+            raise DamagedManifest(
+                f"{folder / FILE} is damaged, or is not a monosem run's. `make book` with the "
+                "run's choices mends a run."
             ) from None

@@ -8,15 +8,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from monosem.cohorts.image_files import check_image
 from monosem.cohorts.images import CREDITS, load_images
 from monosem.cohorts.load import source_files
-from monosem.errors import UserError
 from monosem.progress import progress
-from monosem.run.files import file_hash, value_hash, write_text
-from monosem.run.manifest import FILE, Manifest
+from monosem.run.files import file_hash, value_hash
+from monosem.run.folder import earlier_manifest, locked
+from monosem.run.manifest import Manifest
 from monosem.run.settings import load_settings
 
 LIBRARIES = [
@@ -33,7 +31,6 @@ LIBRARIES = [
     *("numpy", "pandas", "scipy", "scikit-learn", "matplotlib", "seaborn"),
     *("pillow", "scikit-image"),
 ]
-LOCK = ".lock"
 
 
 @dataclass(frozen=True)
@@ -76,26 +73,17 @@ def start_run(choices: Choices) -> Iterator[Manifest]:
     manifest.encoder_files = _local_model(manifest.settings["classifier"], "encoder")
     manifest.image_model_files = _local_model(manifest.settings["images"], "model")
     folder = choices.folder
-    _refuse_foreign(folder)
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    lock = FileLock(folder / LOCK)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise UserError(f"Another build is using {folder}. Wait for it, or use OUT=.") from None
-    try:
-        earlier = Manifest.load(folder) if (folder / FILE).exists() else None
+    with locked(folder):
+        earlier = earlier_manifest(folder)
         if not earlier or earlier.images != manifest.images:
             for path in progress(images, "checking images"):  # now, and not chapters later
                 check_image(path)
         if earlier:
-            manifest.notebooks = earlier.notebooks
-            manifest.book, manifest.book_is_public = earlier.book, earlier.book_is_public
+            manifest.notebooks, manifest.book = earlier.notebooks, earlier.book
+        # A book of which nothing is known may show people.
+        manifest.book_is_public = earlier.book_is_public if earlier else (folder / "html").exists()
         manifest.save(folder)
-        write_text(folder / ".gitignore", "*\n")  # records stay out of git, wherever the run is
         yield manifest
-    finally:
-        lock.release()
 
 
 def _local_model(section: dict[str, Any], key: str) -> dict[str, str | None]:
@@ -114,12 +102,3 @@ def _image_files(folder: Path | None) -> list[Path]:
 def _images_hash(folder: Path, images: list[Path]) -> str:
     files = progress([*images, folder / CREDITS], "reading images")
     return value_hash([(path.relative_to(folder).as_posix(), file_hash(path)) for path in files])
-
-
-def _refuse_foreign(folder: Path) -> None:
-    if (folder / FILE).exists():
-        Manifest.load(folder)
-    elif folder.is_file() or any(path.name != LOCK for path in folder.glob("*")):
-        raise UserError(
-            f"{folder} holds other files and is not a run. Choose a new or empty folder."
-        )

@@ -1,0 +1,51 @@
+"""Child processes that end with this one, even when it is killed."""
+
+import os
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+# The shell becomes the command, and leaves a watcher that reads a pipe. The system closes the pipe
+# when its one writer dies. ipykernel has a watcher too, but it looks once a second, and only while
+# no library holds the interpreter's lock: long enough to write into the next build's run.
+SCRIPT = """
+exec 3<&0 </dev/null
+(read _ <&3; kill -s KILL $$; rm -rf "$0"; kill -s KILL -- -$$) >/dev/null 2>&1 &
+exec "$@" 3<&-
+"""
+
+
+class Tether(NamedTuple):
+    """How to start a command, in a session of its own."""
+
+    prefix: list[str]  # goes before the command
+    stdin: int
+    scratch: Path  # a private folder, which also ends with this process
+
+
+@contextmanager
+def tether() -> Iterator[Tether]:
+    """On leaving, the command and everything that it started are killed."""
+    reader, writer = os.pipe()
+    try:
+        with TemporaryDirectory(prefix="monosem-") as scratch:
+            yield Tether(["/bin/sh", "-c", SCRIPT, scratch], reader, Path(scratch))
+    finally:
+        os.close(reader)
+        os.close(writer)
+
+
+def run_tethered(command: Sequence[str], cwd: Path) -> subprocess.CompletedProcess[str]:
+    """Run a command to its end and keep its output."""
+    with tether() as held:
+        return subprocess.run(
+            [*held.prefix, *command],
+            cwd=cwd,
+            stdin=held.stdin,
+            start_new_session=True,
+            capture_output=True,
+            text=True,
+        )
