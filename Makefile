@@ -40,7 +40,7 @@ lab: $(ENVIRONMENT)
 
 test: $(ENVIRONMENT)
 	@$(call extra,test,distributed hatchling hypothesis import-linter mypy playwright pytest \
-		pytest-xdist ruff types-PyYAML)
+		pytest-xdist ruff types-PyYAML umap-learn)
 	$(PY) -m ruff check .
 	$(PY) -m ruff format --check .
 	$(PY) -m mypy

@@ -18,16 +18,7 @@ from monosem.run.manifest import Manifest
 from monosem.run.settings import load_settings
 
 LIBRARIES = [
-    *(
-        "monosem",
-        "torch",
-        "transformers",
-        "tokenizers",
-        "captum",
-        "peft",
-        "diffusers",
-        "umap-learn",
-    ),
+    *("monosem", "torch", "transformers", "tokenizers", "captum", "peft", "diffusers"),
     *("numpy", "pandas", "scipy", "scikit-learn", "matplotlib", "seaborn"),
     *("pillow", "scikit-image"),
 ]
