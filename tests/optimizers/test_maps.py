@@ -6,7 +6,14 @@ import pytest
 from optimizers.synthetic import ROUTE, synthetic
 from toys import toy_cohort
 
-from monosem.optimizers.maps import correct_scores, pca_map, straightness, subgroup_shares, umap_map
+from monosem.optimizers.maps import (
+    correct_scores,
+    pc1_lead,
+    pca_map,
+    straightness,
+    subgroup_shares,
+    umap_map,
+)
 from monosem.optimizers.settings import MapSettings
 from monosem.report.class_views import ClassViews
 from monosem.report.linearity import linearity_verdict
@@ -50,6 +57,14 @@ def test_negative_scores_and_a_patients_own_scale_do_not_move_pc1():
 
 def test_random_scores_are_not_linear_across_fields():
     assert pca_map(frame(noise(20, 24)), components=8)[1] < 0.3
+
+
+def test_the_lead_is_over_the_best_defined_rival_and_within_each_class():
+    line = np.repeat([[1.0, 2, 3, 4], [4, 1, 3, 2]], 5, axis=0)  # a line in each class alone
+    rivals = [noise(10, 4), noise(10, 4) ** 2, -line]
+    best = max(np.mean([pca_map(frame(p), 8)[1] for p in np.split(r, 2)]) for r in rivals[:2])
+    lead = pc1_lead([line, *rivals], np.repeat([0, 1], 5), 8, np.arange(10))
+    assert lead == pytest.approx(1 - best)
 
 
 def test_with_no_positive_score_the_shares_are_undefined():

@@ -1,5 +1,7 @@
 """Maps of a class's explanations: a UMAP of each field, and a PCA across fields."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from sklearn.decomposition import PCA
@@ -62,6 +64,15 @@ def pc1_share(phi: np.ndarray, components: int) -> float:
         return np.nan
     variances = np.linalg.svd(matrix - matrix.mean(0), compute_uv=False)[:components] ** 2
     return float(variances[0] / variances.sum())
+
+
+def pc1_lead(
+    methods: Sequence[np.ndarray], classes: np.ndarray, components: int, rows: np.ndarray
+) -> float:
+    """On some patients, the first method's PC1 share minus the best other's, as class means."""
+    members = [rows[classes[rows] == label] for label in np.unique(classes)]
+    own, *rivals = (np.mean([pc1_share(phi[m], components) for m in members]) for phi in methods)
+    return float(own - np.fmax.reduce(rivals))
 
 
 def _fields_as_points(phi: np.ndarray) -> np.ndarray:
