@@ -65,7 +65,7 @@ def person_report(person: Person, method: str, study: Study) -> Html:
 def _waterfall(person: Person) -> Html:
     (values,) = person.people.values.to_numpy(dtype=object)
     labels = [
-        f"{field.wording} {shorten(value, 60, placeholder='…')}"
+        f"{field.wording}: {shorten(value, 60, placeholder='…')}"
         for field, value in zip(person.people.fields, values, strict=True)
     ]
     steps: list[Step] = sorted(zip(labels, person.scores, strict=True), key=lambda s: -abs(s[1]))
@@ -95,7 +95,11 @@ def _features(person: Person) -> Html:
     )
     if not any(frame.Name):
         return table(frame.drop(columns="Name"), f"{caption} The run has no names for them.")
-    return table(frame, f"{caption} A name says where a feature fires most in training.")
+    naming = (
+        "A name says where a feature fires most in training. After the first few, those that fire "
+        "on many fields are left out."
+    )
+    return table(frame, f"{caption} {naming}")
 
 
 def _unusual(person: Person) -> Html:

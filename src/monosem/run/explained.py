@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 
 PRINTED = 1_000  # people whose rows are held as text at a time
 SHOWN = 10  # people whom Jupyter lists
-FEATURES = 6
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -87,19 +86,8 @@ class Explained:
         return styled(self._report(self.people.values.index.get_loc(str(id))))
 
     def _report(self, row: int) -> "Html":
-        from monosem.attribution.trace import trace  # Captum takes a second to import
-
         explainer, (id, prediction, probability) = self.explainer, self.predictions.iloc[row]
-        study, wordings = explainer.run.study, [field.wording for field in self.people.fields]
-        by_field, *_ = trace(explainer.patient(self.people, row), explainer.sae)
-        effects, target = by_field.sum(0), self.logits[row].argmax()
-        strongest = [
-            f for f in effects.abs().argsort(descending=True).tolist()[:FEATURES] if effects[f]
-        ]
-        features = [
-            (f, explainer.feature_names.get(f, ""), wordings[by_field[:, f].abs().argmax()], e)
-            for f, e in zip(strongest, effects[strongest].tolist(), strict=True)
-        ]
+        study, target = explainer.run.study, self.logits[row].argmax()
         unusual = self.unusual[self.unusual.id == id]
         person = Person(
             people=self.people.select([id]),
@@ -109,7 +97,7 @@ class Explained:
             mean_odds=float(explainer.feo.odds_centre[target]),
             scores=self.scores[row].tolist(),
             adds_up=explainer.choice.method == "feo",
-            features=features,
+            features=explainer.features_at_work(self.people, row),
             # A report is passed on, and the ends of a range are two real people's values.
             unusual=unusual.assign(training="") if study.restricted else unusual,
         )

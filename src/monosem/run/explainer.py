@@ -26,8 +26,10 @@ from monosem.run.explained import Explained
 from monosem.run.finished import FinishedRun
 from monosem.run.method_choice import choose_method
 from monosem.sae.model import SparseAutoencoder
+from monosem.sae.purity import DIFFUSE
 
 AT_ONCE = 256  # people whose tokens and activations are held at a time
+FEATURES = 4
 
 
 class Explainer:
@@ -110,10 +112,26 @@ class Explainer:
             return logits, self._lookup.scores(people, logits.argmax(1))
         from monosem.attribution.fields import occlusion  # Captum takes a second to import
 
-        alone = (self.patient(people, row) for row in progress(range(len(people)), "occluding"))
+        alone = (self._patient(people, row) for row in progress(range(len(people)), "occluding"))
         return logits, torch.cat([occlusion(patient).cpu() for patient in alone])
 
-    def patient(self, people: Cohort, row: int) -> Patient:
+    def features_at_work(self, people: Cohort, row: int) -> list[tuple[int, str, str, float]]:
+        """The number, name, main field and effect of the strongest features for one person.
+
+        The very strongest tend to fire on many fields, so the strongest of the rest join them.
+        """
+        from monosem.attribution.trace import trace
+
+        by_field, *_ = trace(self._patient(people, row), self.sae)
+        effects, main = by_field.sum(0).tolist(), by_field.abs().argmax(0).tolist()
+        ranked = sorted(np.flatnonzero(effects).tolist(), key=lambda f: -abs(effects[f]))
+        narrow = [f for f in ranked[FEATURES:] if self.feature_names.get(f) != DIFFUSE]
+        return [
+            (f, self.feature_names.get(f, ""), people.fields[main[f]].wording, effects[f])
+            for f in ranked[:FEATURES] + narrow[:FEATURES]
+        ]
+
+    def _patient(self, people: Cohort, row: int) -> Patient:
         """One person, before the classifier and the reference that the book used."""
         record = people.select([people.values.index[row]]).records()
         tokens = self.classifier.tokenize(record).to(self.classifier.device)
