@@ -18,6 +18,8 @@ from monosem.classifier.settings import AdaptationSettings, ClassifierSettings
 from monosem.optimizers.settings import OptimizerSettings
 from monosem.optimizers.train import train_optimizer
 from monosem.packing import pack, read_packed, unpack, write_packed
+from monosem.sae.settings import SAESettings
+from monosem.sae.train import REVIEW, train_sae
 
 PEOPLE, STEPS = toy_cohort(30), 8
 
@@ -54,6 +56,18 @@ def optimizer(name):
     return trained
 
 
+def sae(variant):
+    def trained(checkpoint):
+        # A batch is so large that features are dead by the second step.
+        sizes = {"steps": STEPS, "batch_size": 21_000, "expansion": 8, "k": 1}
+        h = torch.eye(4).repeat(10_500, 1) + 0.01 * torch.arange(42_000).sin()[:, None]
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setitem(REVIEW, "cpu", 4)  # as on a GPU, the list of the dead outlives a step
+            return train_sae(h, SAESettings(variant=variant, **sizes), 0, checkpoint)
+
+    return trained
+
+
 @pytest.fixture
 def taken(monkeypatch):
     """The steps that were begun. Each is saved, and the sixth of all is interrupted."""
@@ -71,7 +85,10 @@ def taken(monkeypatch):
     return steps
 
 
-@pytest.mark.parametrize("train", [tuned, with_lora, optimizer("teo_umap"), optimizer("deo")])
+@pytest.mark.parametrize(
+    "train",
+    [tuned, with_lora, optimizer("teo_umap"), optimizer("deo"), sae("topk"), sae("gated")],
+)
 def test_an_interrupted_trainer_goes_on_to_the_same_weights(train, taken, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         train(tmp_path / "state")

@@ -70,8 +70,30 @@ def test_a_pass_of_the_stream_holds_every_patch_once_and_reads_a_buffer_at_a_tim
     assert torch.equal(*nearest)
 
 
+@pytest.mark.parametrize("buffer", [4, 12])
+def test_an_interrupted_training_goes_on_to_the_same_weights_and_skips_old_images(
+    classifier, paths, buffer, tmp_path, monkeypatch
+):
+    def stopped(steps, what):
+        yield from steps[:17]
+        raise KeyboardInterrupt
+
+    settings = SETTINGS.model_copy(update={"steps": 19, "buffer": buffer, "dead_after": 1})
+    work, read = (classifier, paths, [Plan(1, 0.05, 0.02), Plan(2, 1e-3, 0.02)], settings, 0), []
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("monosem.training.INTERVAL", 0)
+        patch.setattr("monosem.training.progress", stopped)
+        train_patch_saes(*work, tmp_path / "state")
+    with classifier.register_forward_hook(lambda _, x, y: read.append(len(y))):
+        resumed = train_patch_saes(*work, tmp_path / "state")
+    assert sum(read) == 2 * buffer  # the first buffer, and the one that it stopped before
+    for plan, whole in train_patch_saes(*work).items():
+        torch.testing.assert_close(resumed[plan].state_dict(), whole.state_dict(), rtol=0, atol=0)
+
+
 def test_quality_equals_the_figures_on_all_tokens_at_once(classifier, paths, monkeypatch):
     monkeypatch.setattr(type(classifier), "per_pass", 5)
+    monkeypatch.setattr("monosem.sae.model.CELLS", 2_000)
     sae = toy_patch_saes(32, [1])[1]
     sae.encoder_bias[:16] = -99
     (row,) = patch_quality(classifier, paths, {Plan(1, 1, 1): sae}).itertuples()

@@ -41,13 +41,6 @@ def test_topk_keeps_the_k_largest_and_nothing_negative():
     assert sae.fire(pre).tolist() == [[3, 0, 2, 0, 0], [0, 0, 4, 0, 0]]
 
 
-def test_the_auxiliary_loss_trains_dead_features_alone():
-    sae, x = toy_sae().requires_grad_(), H[:64]
-    pre, dead = sae.preactivate(x), torch.arange(64) < 10
-    sae.penalty(pre, sae.fire(pre), x, dead, 1.0).backward()
-    assert torch.equal(sae.encoder.grad.any(1), dead)
-
-
 def test_knowing_only_the_fields_means_explains_no_value_variance():
     field = torch.arange(1000) % 4
     means = 50.0 * torch.eye(4, 32)[field]

@@ -2,17 +2,33 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Float, Int
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from monosem.classifier.linear import product
 from monosem.devices import best_device
+from monosem.sae.sparse import Pattern, largest
 from monosem.tensors import load_tensors, save_tensors
+
+CELLS = 2**27  # the most tokens × features held at once, in training and in statistics
 
 Features = Float[Tensor, "... features"]
 Hidden = Float[Tensor, "... width"]
+Dead = Int[Tensor, " dead"]  # the features that have stopped firing
+Weight = Tensor | float  # of the penalty
+WithPenalty = tuple[Features, Tensor]
+
+
+class Losses(NamedTuple):
+    """What an SAE makes of one batch."""
+
+    loss: Tensor
+    mse: Tensor
+    firings: Float[Tensor, " features"]  # on how many tokens each feature fired
 
 
 class SparseAutoencoder(nn.Module, ABC):
@@ -37,8 +53,17 @@ class SparseAutoencoder(nn.Module, ABC):
         """Feature activations from pre-activations."""
 
     @abstractmethod
-    def penalty(self, pre: Features, a: Features, x: Hidden, dead: Tensor, weight: float) -> Tensor:
-        """What training adds to the mean squared error of the standardised input `x`."""
+    def losses(self, x: Hidden, dead: Dead, weight: Weight) -> Losses:
+        """What training minimises on standardised tokens, with this weight on sparsity."""
+
+    @property
+    def variant(self) -> str:
+        """The name of this kind of SAE."""
+        return next(name for name, kind in _KINDS.items() if type(self) is kind)
+
+    def chunks(self, h: Float[Tensor, "tokens width"]) -> tuple[Tensor, ...]:
+        """The tokens, in parts whose features fit the memory budget."""
+        return h.split(max(1, CELLS // len(self.decoder)))
 
     def spread(self, h: Hidden) -> Tensor:
         """How long one of the dictionary's units is, in the units of h."""
@@ -50,7 +75,7 @@ class SparseAutoencoder(nn.Module, ABC):
 
     def preactivate(self, x: Hidden) -> Features:
         """The encoder's linear part."""
-        return nn.functional.linear(x - self.decoder_bias, self.encoder, self.encoder_bias)
+        return product(x - self.decoder_bias, self.encoder, self.encoder_bias)
 
     def error(self, a: Features, x: Hidden) -> Hidden:
         """What the features leave unexplained of a standardised input."""
@@ -66,8 +91,7 @@ class SparseAutoencoder(nn.Module, ABC):
 
     def save(self, path: Path) -> None:
         """The weights, with the input's centre and scale."""
-        variant = next(name for name, kind in _KINDS.items() if type(self) is kind)
-        save_tensors(path, self.state_dict(), variant=variant, k=self.k)
+        save_tensors(path, self.state_dict(), variant=self.variant, k=self.k)
 
     @staticmethod
     def load(path: Path) -> "SparseAutoencoder":
@@ -79,39 +103,62 @@ class SparseAutoencoder(nn.Module, ABC):
         return sae.requires_grad_(False).to(best_device())
 
 
-def _largest(pre: Features, k: int) -> Features:
-    values, places = pre.topk(k, sorted=False)
-    return torch.zeros_like(pre).scatter(-1, places, values.relu())
-
-
 class TopK(SparseAutoencoder):
     """Eq. 35: the k largest pre-activations fire."""
 
     def fire(self, pre: Features) -> Features:
-        return _largest(pre, self.k)
+        places = largest(pre, self.k)
+        return torch.zeros_like(pre).scatter_(-1, places, pre.gather(-1, places).relu())
 
-    def penalty(
-        self, pre: Features, a: Features, x: Hidden, dead: Bool[Tensor, " features"], weight: float
-    ) -> Tensor:
-        """Dead features learn to explain the error, which brings them back (Gao et al., 2024)."""
-        if not dead.any():
-            return x.new_zeros(())
-        error = self.error(a.detach(), x).detach()
-        revived = _largest(pre[:, dead], min(2 * self.k, int(dead.sum()))) @ self.decoder[dead]
-        return (revived - error).square().mean() / 32
+    def losses(self, x: Hidden, dead: Dead, weight: Weight) -> Losses:
+        """The 2k largest dead features learn to explain the error (Gao et al., 2024).
+
+        That brings them back. Only choosing the features is dense: the rest touches those chosen.
+        """
+        with torch.no_grad():
+            pre = self.preactivate(x)
+            blocks = [largest(pre, self.k)]
+            if len(dead):
+                among_dead = pre.gather(1, dead.expand(len(x), -1))
+                blocks.append(dead[largest(among_dead, min(2 * self.k, len(dead)))])
+            known = torch.cat([pre.gather(1, block).flatten() for block in blocks]).to(x.dtype)
+        pattern, centred = Pattern(blocks, len(self.decoder)), x - self.decoder_bias
+        inputs = centred.repeat(len(blocks), 1)
+        a = pattern.encode(known, inputs, self.encoder, self.encoder_bias).relu()
+        explained, *revived = pattern.decode(a, self.decoder).split(len(x))
+        error, fired = centred - explained, a.detach().sign()
+        fired[blocks[0].numel() :] = 0
+        mse = error.square().mean()
+        auxiliary = sum((part - error.detach()).square().mean() for part in revived)
+        return Losses(mse + auxiliary / 32, mse, pattern.per_feature(fired))
 
 
-class Standard(SparseAutoencoder):
+class Penalised(SparseAutoencoder):
+    """Any number of features may fire, and a penalty keeps them few."""
+
+    @abstractmethod
+    def penalised(self, pre: Features, x: Hidden, dead: Dead, weight: Weight) -> WithPenalty:
+        """The features, and what training adds to the mean squared error."""
+
+    def losses(self, x: Hidden, dead: Dead, weight: Weight) -> Losses:
+        pre = self.preactivate(x)
+        a, penalty = self.penalised(pre, x, dead, weight)
+        mse = self.error(a, x).square().mean()
+        return Losses(mse + penalty, mse, a.detach().sign().sum(0, dtype=x.dtype))
+
+
+class Standard(Penalised):
     """ReLU features under an L1 penalty."""
 
     def fire(self, pre: Features) -> Features:
         return pre.relu()
 
-    def penalty(self, pre: Features, a: Features, x: Hidden, dead: Tensor, weight: float) -> Tensor:
-        return weight * a.sum(-1).mean() / x.shape[-1]
+    def penalised(self, pre: Features, x: Hidden, dead: Dead, weight: Weight) -> WithPenalty:
+        a = self.fire(pre)
+        return a, weight * a.sum(-1).mean() / x.shape[-1]
 
 
-class JumpReLU(SparseAutoencoder):
+class JumpReLU(Penalised):
     """Eq. 36: a feature fires at full strength above its threshold, under an L0 penalty."""
 
     def __init__(self, width: int, features: int, k: int) -> None:
@@ -130,11 +177,12 @@ class JumpReLU(SparseAutoencoder):
     def fire(self, pre: Features) -> Features:
         return pre * self._step(pre)
 
-    def penalty(self, pre: Features, a: Features, x: Hidden, dead: Tensor, weight: float) -> Tensor:
-        return weight * self._step(pre).sum(-1).mean() / x.shape[-1]
+    def penalised(self, pre: Features, x: Hidden, dead: Dead, weight: Weight) -> WithPenalty:
+        step = self._step(pre)
+        return pre * step, weight * step.sum(-1).mean() / x.shape[-1]
 
 
-class Gated(SparseAutoencoder):
+class Gated(Penalised):
     """Eq. 37: a gate says whether a feature fires, and a rescaled copy of it how strongly."""
 
     def __init__(self, width: int, features: int, k: int) -> None:
@@ -147,11 +195,11 @@ class Gated(SparseAutoencoder):
         shift = self.magnitude_bias - gain * self.encoder_bias
         return torch.addcmul(shift.to(pre.dtype), pre, gain.to(pre.dtype)).relu() * (pre > 0)
 
-    def penalty(self, pre: Features, a: Features, x: Hidden, dead: Tensor, weight: float) -> Tensor:
+    def penalised(self, pre: Features, x: Hidden, dead: Dead, weight: Weight) -> WithPenalty:
         """The step has no gradient, so the gate learns by reconstructing x itself, under L1."""
         gate = pre.relu()
         sparsity = weight * gate.sum(-1).mean() / x.shape[-1]
-        return sparsity + self.error(gate, x).square().mean()
+        return self.fire(pre), sparsity + self.error(gate, x).square().mean()
 
 
 class LayerNormed(Standard):
@@ -170,20 +218,21 @@ class LayerNormed(Standard):
     def standardise(self, h: Hidden) -> Hidden:
         return nn.functional.layer_norm(h, h.shape[-1:], eps=1e-5)
 
-    def penalty(self, pre: Features, a: Features, x: Hidden, dead: Tensor, weight: float) -> Tensor:
+    def penalised(self, pre: Features, x: Hidden, dead: Dead, weight: Weight) -> WithPenalty:
         """λ‖a‖₁, and ghost gradients (Jermyn and Templeton, 2024).
 
         Dead features fire as exp(pre), are scaled to half the error's length, and learn to explain
         it. That loss is scaled to the size of the main one.
         """
+        a = self.fire(pre)
         sparsity = weight * a.sum(-1).mean()
-        if not dead.any():
-            return sparsity
+        if not len(dead):
+            return a, sparsity
         error = self.error(a.detach(), x).detach()
         ghost = pre[:, dead].clamp(max=20).exp() @ self.decoder[dead]
         lengths = error.norm(dim=-1) / (2 * ghost.detach().norm(dim=-1) + 1e-6)
         loss = (ghost * lengths[:, None] - error).square().mean()
-        return sparsity + loss * error.square().mean() / (loss.detach() + 1e-12)
+        return a, sparsity + loss * error.square().mean() / (loss.detach() + 1e-12)
 
 
 VARIANTS: dict[str, type[SparseAutoencoder]] = {

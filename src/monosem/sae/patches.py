@@ -14,11 +14,10 @@ from transformers import get_cosine_schedule_with_warmup
 from monosem.classifier.vision import ImageClassifier, Pixels
 from monosem.devices import mixed_precision
 from monosem.errors import UserError
-from monosem.progress import progress
 from monosem.sae.model import LayerNormed, SparseAutoencoder
 from monosem.sae.settings import PatchSAESettings
 from monosem.sae.train import Trainer
-from monosem.training import shuffled_batches
+from monosem.training import resumable, shuffled_batches
 
 ByLayer = dict[int, Float[Tensor, "tokens width"]]
 
@@ -45,19 +44,27 @@ def token_stream(
     layers: Collection[int],
     settings: PatchSAESettings,
     seed: int,
+    skip: int = 0,
 ) -> Iterator[ByLayer]:
-    """Endless batches of shuffled tokens. Only `buffer` images' tokens are held at a time."""
+    """Endless batches of shuffled tokens. Only `buffer` images' tokens are held at a time.
+
+    The first `skip` batches are left out, and their images are not encoded.
+    """
     draws = torch.Generator().manual_seed(seed)
     held: ByLayer = {}
+    images: list[Path] = []
     for rows in shuffled_batches(len(paths), settings.buffer, seed):
-        if not held or len(rows) < len(paths):
-            held.clear()
-            with mixed_precision(classifier.device):
-                batches = classifier.batches(paths[row] for row in rows.tolist())
-                parts = [patch_tokens(classifier, pixels, layers) for pixels in batches]
-            held = {layer: torch.cat([part.pop(layer) for part in parts]) for layer in layers}
+        if not images or len(rows) < len(paths):
+            images, held = [paths[row] for row in rows.tolist()], {}
         order = torch.randperm(len(rows) * classifier.side**2, generator=draws)
-        for batch in order.tensor_split(-(-len(order) // settings.batch_size)):
+        every = order.tensor_split(-(-len(order) // settings.batch_size))
+        batches, skip = every[skip:], max(0, skip - len(every))
+        if batches and not held:
+            with mixed_precision(classifier.device):
+                parts = [patch_tokens(classifier, p, layers) for p in classifier.batches(images)]
+            held = {layer: torch.cat([part.pop(layer) for part in parts]) for layer in layers}
+        for batch in batches:
+            batch = batch.to(classifier.device, non_blocking=classifier.device.type == "cuda")
             yield {layer: tokens[batch] for layer, tokens in held.items()}
 
 
@@ -67,6 +74,7 @@ def train_patch_saes(
     plans: Sequence[Plan],
     settings: PatchSAESettings,
     seed: int,
+    checkpoint: Path | None = None,
 ) -> dict[Plan, SparseAutoencoder]:
     """An SAE for each plan. They learn side by side, so that each image is encoded once a pass."""
     if not plans:
@@ -76,7 +84,9 @@ def train_patch_saes(
             f"This model's blocks are 0 to {len(classifier.blocks) - 1}, and {deepest} is not one. "
             "Change images.gate.layers and images.gate.paper_layers."
         )
-    stream = token_stream(classifier, list(paths), {p.layer for p in plans}, settings, seed)
+    layers = {plan.layer for plan in plans}
+    tokens = partial(token_stream, classifier, list(paths), layers, settings, seed)
+    stream, taken = tokens(), 1
     schedule = partial(
         get_cosine_schedule_with_warmup,
         num_warmup_steps=settings.warm_up,
@@ -89,8 +99,10 @@ def train_patch_saes(
         sae = LayerNormed(h.shape[1], h.shape[1] * settings.expansion).to(h)
         sae.decoder_bias.data = sae.standardise(h).mean(0)
         trainers[plan] = Trainer(sae, plan.learning_rate, schedule, patience)
-    for _ in progress(range(settings.steps), "patch SAEs"):
-        batch = next(stream)
+    for step in resumable(settings.steps, "patch SAEs", checkpoint, *trainers.values()):
+        if step > taken:
+            stream = tokens(skip=step)
+        batch, taken = next(stream), step + 1
         for plan, trainer in trainers.items():
             trainer.step(batch[plan.layer], plan.l1)
     return {plan: trainer.sae.requires_grad_(False) for plan, trainer in trainers.items()}
@@ -106,9 +118,10 @@ def patch_quality(
         found = patch_tokens(classifier, pixels, {plan.layer for plan in saes})
         tokens += len(pixels) * classifier.side**2
         for plan, sae in saes.items():
-            x, a = sae.standardise(found[plan.layer]), sae.encode(found[plan.layer])
-            new = sae.error(a, x).square().sum(), x.square().sum(), x.sum(0), a.sign().sum(0)
-            sums[plan] = [s + n.cpu().double() for s, n in zip(sums[plan], new, strict=True)]
+            for h in sae.chunks(found[plan.layer]):
+                x, a = sae.standardise(h), sae.encode(h)
+                new = sae.error(a, x).square().sum(), x.square().sum(), x.sum(0), a.sign().sum(0)
+                sums[plan] = [s + n.cpu().double() for s, n in zip(sums[plan], new, strict=True)]
     rows = [
         plan._asdict()
         | {
