@@ -70,9 +70,14 @@ def measure(contender: Callable[..., Any], *, peer: bool = False, **options: Any
     return Measured(float(results.pop("seconds")), int(results.pop("memory_mb")), results)
 
 
+def _peak_mb() -> int:
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 2**20
+    # On Linux that figure starts at the parent's.
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) // 2**10
+
+
 if __name__ == "__main__":
     module, function, options, path = json.loads(sys.argv[1])
     seconds, results = getattr(import_module(module), function)(**options)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    megabytes = peak // (2**20 if sys.platform == "darwin" else 2**10)
-    np.savez(path, seconds=seconds, memory_mb=megabytes, **results)
+    np.savez(path, seconds=seconds, memory_mb=_peak_mb(), **results)

@@ -35,17 +35,18 @@ def pull_back(h: Tensor, x: Tensor, direction: Tensor, reference: Tensor) -> Ten
 
 def token_scores(
     patient: Patient,
-    sae: SparseAutoencoder,
+    sae: SparseAutoencoder | None,
     methods: Mapping[str, Method],
     routes: Collection[str],
 ) -> tuple[dict[Key, Float[Tensor, "points content"]], Float[Tensor, "points classes"]]:
     """Every method's scores by every route, and the logits, for a patient and their neighbours."""
-    if unknown := set(routes) - set(LAYER_ROUTES):
-        raise UserError(f"Unknown route {min(unknown)!r}. Choose from {', '.join(LAYER_ROUTES)}.")
+    known = [route for route in LAYER_ROUTES if sae or route != "sae"]
+    if unknown := set(routes) - set(known):
+        raise UserError(f"Unknown route {min(unknown)!r}. Choose from {', '.join(known)}.")
     scores: dict[Key, list[Tensor]] = defaultdict(list)
     logits: list[Tensor] = []
     content = patient.content
-    start_features = patient.features(patient.start_states, sae) if "sae" in routes else None
+    start_features = patient.features(patient.start_states, sae) if sae else None
     for x in patient.points.split(patient.per_pass):
         x = x.detach().requires_grad_()
         h = patient.trunk(x)
@@ -55,7 +56,7 @@ def token_scores(
         for point, state in zip(x.detach(), h.detach(), strict=True):
             line = patient.line(point, state)
             for route in routes:
-                if start_features is not None and route == "sae":
+                if sae and start_features is not None and route == "sae":
                     site = patient.feature_site(state, line, target, sae, start_features)
                 else:
                     site = patient.unit_site(state, line, target, by_token=route == "position")
@@ -63,7 +64,7 @@ def token_scores(
                     phi = _checked(name, method(site), site.value)
                     if route == "position":
                         scores[name, route].append(phi.sum(-1))
-                    elif route == "sae":
+                    elif sae and route == "sae":
                         phi = to_hidden(sae, state[content], phi, patient.settings.sae_map)
                         directions[name, route].append(phi)
                     else:
