@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from monosem.errors import BuildError, UserError
+from monosem.run.explain_cli import explain
 from monosem.run.faults import refuse_full_disk, stop_on_signals
 
 app = typer.Typer(
@@ -157,6 +158,9 @@ def new(
     _print(draft_study(table, label, id))
 
 
+app.command()(explain)
+
+
 def _print(text: str) -> None:
     sys.stdout.buffer.write(text.encode())  # UTF-8, whatever the locale
 
@@ -172,6 +176,8 @@ def _without_make(message: str) -> str:
 
 def main() -> None:
     """A user's mistake exits with 2 and a failed build with 1, and neither with a traceback."""
+    # jsonschema, under nbformat, would spend a second compiling this optional grammar for IRIs.
+    sys.modules["rfc3987_syntax"] = None  # type: ignore[assignment]
     try:
         try:
             app()

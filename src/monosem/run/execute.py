@@ -25,6 +25,10 @@ from monosem.run.start import Choices
 from monosem.run.tether import tether
 
 SCHEDULER, CHECKPOINTS = "MONOSEM_SCHEDULER", "MONOSEM_CHECKPOINTS"
+KERNEL_OPTIONS = (
+    "--log-level=CRITICAL",  # or it reports its own shutdown
+    "--ext=monosem.run.collector",
+)
 
 
 def kernel_environment(choices: Choices) -> dict[str, str]:
@@ -82,7 +86,7 @@ def execute(source: Path, notebook: NotebookNode, manifest: Manifest, choices: C
                 kernel_name="python3",
                 language="python",
                 kernel_manager_class=OwnKernel,
-                extra_arguments=["--log-level=CRITICAL"],  # or it reports its own shutdown
+                extra_arguments=list(KERNEL_OPTIONS),
                 cwd=source.parent,
                 progress_bar=False,
                 stderr_file=sys.stderr,
