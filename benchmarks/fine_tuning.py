@@ -73,7 +73,7 @@ def rows():
     import torch
     from sklearn.metrics import roc_auc_score
 
-    from monosem.classifier.encoders import REVISIONS
+    from monosem.classifier.revisions import REVISIONS
     from monosem.devices import best_device, mixed_precision
 
     device = best_device()

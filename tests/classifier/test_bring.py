@@ -178,6 +178,7 @@ def with_code(folder):
     ("spoil", "message"),
     [
         (pickled, "safetensors"),
+        (lambda folder: (folder / "adapter_config.json").write_text("{}"), "holds an adapter"),
         (with_code, "code of its own"),
         (lambda folder: [p.unlink() for p in folder.glob("tokenizer*")], "no tokenizer.json"),
         (lambda folder: edit_config(folder, num_hidden_layers=4), "lacks 16 of its weights"),

@@ -10,7 +10,6 @@ from torch import Tensor
 from monosem.classifier.model import Classifier, Logits, States
 from monosem.classifier.tokens import Tokens
 from monosem.cohorts.study import Cohort
-from monosem.seeds import generator
 
 
 @dataclass(frozen=True)
@@ -60,6 +59,5 @@ def activations(classifier: Classifier, cohort: Cohort) -> Activations:
 
 def within_tokens(classifier: Classifier, cohort: Cohort, budget: int, seed: int) -> Cohort:
     """A random sample of people whose records hold about `budget` tokens, or everybody."""
-    shuffled = cohort.labels.index[generator(seed, "tokens").permutation(len(cohort))]
-    probe = classifier.tokenize(cohort.select(shuffled[:32]).records())
-    return cohort.select(shuffled[: max(2, budget * len(probe) // int(probe.content.sum()))])
+    probe = classifier.tokenize(cohort.shuffled(32, seed).records())
+    return cohort.shuffled(max(2, budget * len(probe) // int(probe.content.sum())), seed)

@@ -17,17 +17,8 @@ from transformers import (
 )
 from transformers.utils import logging
 
+from monosem.classifier.revisions import REVISIONS
 from monosem.errors import UserError
-
-REVISIONS = {
-    "sentence-transformers/paraphrase-MiniLM-L3-v2": "4ca70771034acceecb2e72475f72050fcdde4ddc",
-    "answerdotai/ModernBERT-base": "8949b909ec900327062f0ebf497f51aef5e6f0c8",
-    "google/bert_uncased_L-2_H-128_A-2": "30b0a37ccaaa32f332884b96992754e246e48c5f",
-    "google-bert/bert-base-uncased": "86b5e0934494bd15c9632b12f734a8a67f723594",
-    "FacebookAI/roberta-base": "e2da8e2f811d1448a5b465c236feacd80ffbac7b",
-    "distilbert/distilbert-base-uncased": "12040accade4e8a0f71eabdb258fecc2e7e948be",
-    "albert/albert-base-v2": "8e2f239c5f8a2c0f253781ca60135db913e5c80c",
-}
 
 _SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
 TINY = {
@@ -102,6 +93,8 @@ def eager_attention(encoder: PreTrainedModel) -> Iterator[None]:
 
 
 def _weights(kind: Any, name: str, spare: str | tuple[()] = ()) -> PreTrainedModel:
+    if Path(name, "adapter_config.json").exists():  # transformers would load it, pickled or not
+        raise UserError(f"{name} holds an adapter. Merge it, and save the model to a new folder.")
     model, loading = _pretrained(
         kind, name, dtype="float32", use_safetensors=True, output_loading_info=True
     )
@@ -113,7 +106,7 @@ def _weights(kind: Any, name: str, spare: str | tuple[()] = ()) -> PreTrainedMod
     if missing := sorted(key for key in loading["missing_keys"] if not key.startswith(spare)):
         raise UserError(
             f"{name} lacks {len(missing)} of its weights, such as {missing[0]}, so they would be "
-            "random. Save the whole model with save_pretrained, after merging any adapter."
+            "random. Save the whole model with save_pretrained."
         )
     return model
 

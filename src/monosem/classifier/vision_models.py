@@ -19,13 +19,12 @@ from transformers import (
 from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 from transformers.utils import logging
 
+from monosem.classifier.revisions import IMAGENET_VIT, REVISIONS
 from monosem.classifier.vision import Framing, ImageClassifier
 from monosem.cohorts.image_layouts import WORDNET_ID
 from monosem.devices import best_device
 from monosem.errors import UserError
 
-IMAGENET_VIT = "google/vit-base-patch16-224"
-REVISIONS = {IMAGENET_VIT: "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3"}
 TINY = {"hidden_size": 32, "num_hidden_layers": 4, "num_attention_heads": 2}
 TINY |= {"intermediate_size": 64, "image_size": 64, "patch_size": 8, "num_labels": 10}
 PROMPT = "a photo of a {}."
