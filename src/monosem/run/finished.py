@@ -13,7 +13,7 @@ from monosem.run.files import file_hash
 from monosem.run.manifest import FILE, Manifest
 from monosem.run.records import read_study
 
-_REBUILD = "Build it again with `monosem book` or `make book`, the same choices and no ONLY=."
+_REBUILD = "Run `make book` again, with the same choices and without ONLY=."
 
 
 class FinishedRun:
