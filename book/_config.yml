@@ -23,8 +23,10 @@ sphinx:
     myst_heading_anchors: 3
     html_context: {default_mode: auto}
     html_copy_source: false
+    html_show_search_summary: false  # a page that is opened as a file may not fetch another
     html_show_copyright: false
     html_theme_options:
       use_download_button: false
       use_fullscreen_button: false
       launch_buttons: {}
+      navbar_persistent: []  # or a second header holds a second search button

@@ -11,3 +11,5 @@ parts:
     chapters:
       - file: coverage
       - file: departures
+      - file: methods
+      - file: provenance

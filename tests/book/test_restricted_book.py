@@ -11,6 +11,7 @@ from bs4 import BeautifulSoup
 from projects import copy_clinical_book, edit, monosem
 
 from monosem.attribution.explanations import Explanations
+from monosem.run.manifest import Manifest
 
 CLASSES = ["Control", "<blink>../../up</blink>", "=1+1 {{ a }}", "{doc}`x` $y_$ 病"]
 HEADER = "<marquee>[SEP]</marquee>"
@@ -108,6 +109,18 @@ def test_no_exported_cell_is_a_formula(project):
         cells = pd.read_csv(path, dtype=str, header=None, keep_default_na=False).stack()
         assert not cells.str.startswith("=").any(), path
     assert "'=1+1" in (project / "run/tables/scores.csv").read_text()
+
+
+def test_the_downloads_keep_names_as_text_and_provenance_keeps_the_datas_files_back(project):
+    html = project / "run/html"
+    latex = "".join(path.read_text() for path in html.glob("downloads/*/*.tex"))
+    assert r"=1+1 \{\{ a \}\}" in latex
+    assert CLASSES[3] not in latex
+    assert "'=1+1" in "".join(path.read_text() for path in html.glob("downloads/*/*.csv"))
+    page, inputs = (html / "provenance.html").read_text(), Manifest.load(project / "run").inputs
+    assert inputs
+    assert not [fact for path, h in inputs.items() for fact in (path, h[:12]) if fact in page]
+    assert "table.csv" not in page
 
 
 def test_the_page_names_the_field_that_restates_the_label_and_what_is_left_out(project):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -9,10 +10,14 @@ import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 from projects import ROOT, monosem
+from reviewer import DESK, PHONE, Reviewer, chromium
 
 from monosem.run.project import Project
 
 CHAPTERS = list(Project(ROOT).notebooks())
+OWN_PAGES = ["index", "coverage", "departures", "methods", "provenance"]
+PAGES = [f"{name}.html" for name in [*OWN_PAGES, *(f"notebooks/{name}" for name in CHAPTERS)]]
+SCREENS = pytest.mark.parametrize("screen", [DESK, PHONE], ids=["light desk", "dark phone"])
 
 
 @pytest.fixture(scope="module")
@@ -25,23 +30,64 @@ def run(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def pages(run):
-    names = ["index", "coverage", "departures", *(f"notebooks/{name}" for name in CHAPTERS)]
-    paths = [run / f"html/{name}.html" for name in names]
+    paths = [run / "html" / name for name in PAGES]
     return {path: BeautifulSoup(path.read_text(), "html.parser") for path in paths}
 
 
-def test_every_page_names_its_cohort_and_scale_and_says_that_the_people_are_simulated(pages):
-    for page in pages.values():
-        assert re.search(
-            "simulated, scale smoke.*people are simulated", page.select_one(".run-banner").text
-        )
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
 
 
-def test_the_front_page_has_every_chapters_answer(pages, run):
-    findings = pages[run / "html/index.html"].select(".finding")
-    linked = [Path(finding.a["href"]).stem for finding in findings]
-    assert (linked[0], sorted(linked)) == ("75_scorecard", CHAPTERS)
+def test_every_page_names_its_scale_and_the_data_that_it_uses(pages):
+    for path, page in pages.items():
+        said = page.select_one(".run-banner").text
+        people = not path.name.startswith(("8", "28"))
+        assert "smoke" in said
+        assert ("people are simulated" in said) == people, path
+        assert ("sample photographs" in said) == path.name.startswith("8"), path
+
+
+def test_the_front_page_leads_with_a_minute_of_findings_and_folds_every_chapters_answer(pages, run):
+    front = pages[run / "html/index.html"]
+    lead = front.select_one(".findings > .ms")
+    assert len(lead.select(".ms-findings a[href*='#']")) == 6
+    assert len(lead.get_text(" ").split()) < 260
+    assert "not the paper's ADNI result itself" in lead.text
+    supported = (pd.read_csv(run / "tables/scorecard.csv").verdict == "supported").sum()
+    assert f"supports {supported}." in lead.text
+    findings = front.select("details:not([open]) .finding")
+    assert [Path(finding.a["href"]).stem for finding in findings] == CHAPTERS
     assert all(finding.select_one(".ms p").text for finding in findings)
+
+
+def test_every_table_and_figure_has_its_files(pages):
+    for path, page in pages.items():
+        for drawn in page.select(".ms table, .ms svg"):
+            links = drawn.find_parent("figure").select(".ms-files a")
+            kinds = [".csv", ".tex"] if drawn.name == "table" else [".svg"]
+            assert [Path(link["href"]).suffix for link in links] == kinds, path
+
+
+def test_the_methods_paragraph_and_the_provenance_page_describe_this_run(pages, run):
+    manifest = json.loads((run / "run.json").read_text())
+    text = (run / "html/downloads/run/methods.txt").read_text().strip()
+    assert text in pages[run / "html/methods.html"].text
+    steps = [
+        "simulated",
+        "fine-tuned",
+        "(SAE)",
+        "Conductance",
+        "(TEO)",
+        "(FEO)",
+        "Wilcoxon",
+        "patch",
+    ]
+    assert [step for step in steps if step not in text] == []
+    chapters = pd.read_csv(run / "html/downloads/run/table_chapters.csv", index_col="chapter")
+    seconds = {name: receipt["seconds"] for name, receipt in manifest["notebooks"].items()}
+    assert chapters.seconds.to_dict() == pytest.approx(seconds, rel=0.01)
 
 
 def test_no_page_holds_a_bar_a_warning_a_raw_nan_or_a_local_path(pages, run):
@@ -61,8 +107,71 @@ def test_no_page_loads_anything_from_outside_and_every_link_arrives(pages):
             address = urlsplit(link["href"])
             if not address.scheme:
                 target = (path.parent / unquote(address.path)).resolve() if address.path else path
-                assert target in pages, (path, link)
+                assert target.is_file(), (path, link)
                 assert not address.fragment or pages[target].find(id=address.fragment), (path, link)
+
+
+@SCREENS
+def test_chromium_finds_no_fault_on_any_page_with_the_network_off(browser, run, screen):
+    with Reviewer(browser, run / "html", screen) as reviewer:
+        assert reviewer.read([*PAGES, "search.html"]) == []
+
+
+@SCREENS
+def test_the_theme_menu_maths_search_tabs_and_feature_browser_work(browser, run, screen):
+    with Reviewer(browser, run / "html", screen) as reviewer:
+        page = reviewer.open("index.html")
+        assert page.get_attribute("html", "data-theme") == screen["color_scheme"]
+        page.locator(".theme-switch-button:visible").click()
+        assert page.get_attribute("html", "data-mode") != "auto"
+        if screen is PHONE:
+            page.locator(".primary-toggle:visible").click()
+        page.locator(".bd-docs-nav").get_by_text("Statistics", exact=True).click()
+        page.locator("#paired-tests div.math mjx-mfrac").first.wait_for()
+
+        tabs = page.locator(".ms-tabs").first
+        assert tabs.locator("figcaption:visible").inner_text().startswith("Gini")
+        tabs.locator("label", has_text="RIS").click()
+        assert tabs.locator("figcaption:visible").inner_text().startswith("RIS")
+
+        page.locator(".search-button__button:visible").first.click()
+        page.keyboard.type("Wilcoxon")
+        page.keyboard.press("Enter")
+        page.wait_for_url("**/search.html?*")
+        page.locator("#search-results a[href*='60_statistics']").first.wait_for()
+
+        features = reviewer.open("notebooks/45_feature_browser.html").locator(".ms-browser")
+        cards = features.locator("ol > li > p:first-child")
+        before = cards.all_inner_texts()
+        features.get_by_text("Show more").click()
+        assert len(before) < cards.count()
+        features.locator("select").select_option("weight")
+        assert cards.all_inner_texts() != before
+        features.locator("input").fill(before[0].replace("· feature", ""))
+        assert before[0] in cards.all_inner_texts()
+        features.locator("input").fill("nothing is called so")
+        assert cards.count() == 0
+        assert reviewer.faults == []
+
+
+def test_chromium_finds_each_fault_that_is_planted(browser, run, tmp_path):
+    html = tmp_path / "html"
+    shutil.copytree(run / "html", html)
+    (tmp_path / "beside.js").write_text("")
+    planted = {
+        "console planted": "<script>throw Error('planted')</script>",
+        "outside request": '<script src="../beside.js"></script>',
+        "missing image": '<img src="gone.png">',
+        "gone.html": '<a href="gone.html">page</a>',
+        "#gone": '<a href="#gone">section</a>',
+        "maths not drawn": r'<span class="math">\(\frac{1\)</span>',
+        "too wide": '<p style="width: 900px">wide</p>',
+    }
+    front = html / "index.html"
+    front.write_text(front.read_text().replace("</h1>", "</h1>" + "".join(planted.values())))
+    with Reviewer(browser, html, PHONE) as reviewer:
+        found = "\n".join(reviewer.read(["index.html"]))
+    assert [fault for fault in planted if fault not in found] == []
 
 
 @pytest.mark.parametrize(("kind", "last"), [("Eq.", 40), ("Table", 6), ("Fig.", 37)])
@@ -96,12 +205,12 @@ def test_the_tables_have_their_documented_columns_and_every_method(run):
     assert (scores.query("method == 'constant' and metric == 'ris'").value.dropna() == 0).all()
 
 
-def test_the_front_page_has_the_scorecard_and_its_verdicts_follow_the_intervals(pages, run):
-    claims, card = pd.read_csv(run / "tables/scorecard.csv"), pages[run / "html/index.html"]
-    assert [cell.text for cell in card.select(".ms-card b")] == claims.verdict.tolist()
+def test_the_scorecards_verdicts_follow_the_intervals(pages, run):
+    claims = pd.read_csv(run / "tables/scorecard.csv")
+    card = pages[run / "html/notebooks/75_scorecard.html"].select_one(".ms-card")
+    assert [cell.text for cell in card.select("b")] == claims.verdict.tolist()
     assert ((claims.low > 0) == (claims.verdict == "supported")).all()
     assert ((claims.high < 0) == (claims.verdict == "contradicted")).all()
-    assert "not the paper's ADNI result itself" in card.select_one(".finding").text
 
 
 def test_the_default_explanation_is_the_most_faithful_on_validation_patients(run):

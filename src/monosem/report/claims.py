@@ -9,7 +9,7 @@ from monosem.report.names import name
 from monosem.report.scorecard import claim
 from monosem.stats import Key, paired_test
 
-WORDS = {"stability": "Stability", "gini": "Gini over fields"}
+WORDS = {"stability": "Stability", "gini": "Gini over fields", "faithfulness": "Faithfulness"}
 
 
 def measures(scores: pd.DataFrame) -> pd.DataFrame:

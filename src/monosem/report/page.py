@@ -24,10 +24,14 @@ class Html:
     def __repr__(self) -> str:
         return "<monosem output>"
 
+    @property
+    def block(self) -> str:
+        """The markup in the element that styles it, and that keeps MathJax out."""
+        return f'<div class="ms tex2jax_ignore mathjax_ignore">{self.markup}</div>'
+
     def _repr_html_(self) -> tuple[str, dict[str, str]]:
         # The style travels with each output, so that JupyterLab shows what the book does.
-        block = f'<div class="ms tex2jax_ignore mathjax_ignore">{self.markup}</div>'
-        return f"<style>{STYLE}</style>{block}", {"monosem": self.role}
+        return f"<style>{STYLE}</style>{self.block}", {"monosem": self.role}
 
     def document(self, title: str) -> str:
         """A page of its own."""
@@ -54,7 +58,7 @@ def answer(*sentences: str, paragraphs: bool = False) -> Html:
 
 
 def headline(content: Html) -> Html:
-    """An answer that the front page shows before those of the other chapters."""
+    """What the front page leads with. The chapter's own page leaves it out."""
     return Html(content.markup, "headline")
 
 

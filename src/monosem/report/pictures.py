@@ -50,14 +50,11 @@ def tile(
 def gallery(rows: Mapping[str, Sequence[str]], caption: str, credits: Iterable[str]) -> Html:
     """Rows of tiles, each under its heading."""
     columns = max(4, *map(len, rows.values()))
-    look = f"display: grid; grid-template-columns: repeat({columns}, minmax(0, 1fr)); gap: 2px 6px"
     cells = "".join(
-        f'<b style="grid-column: 1 / -1">{escape(heading)}</b>'
-        + "".join(f"<div>{markup}</div>" for markup in tiles)
+        f"<b>{escape(heading)}</b>" + "".join(f"<div>{markup}</div>" for markup in tiles)
         for heading, tiles in rows.items()
     )
     if authors := "; ".join(dict.fromkeys(filter(None, credits))):
-        said = f"Photographs, resized and marked: {escape(authors)}."
-        cells += f'<small style="grid-column: 1 / -1">{said}</small>'
-    style = f"{look}; font-size: 0.8em; overflow-wrap: anywhere"
-    return captioned(f'<div style="{style}">{cells}</div>', caption)
+        cells += f"<small>Photographs, resized and marked: {escape(authors)}.</small>"
+    style = f"grid-template-columns: repeat({columns}, minmax(0, 1fr))"
+    return captioned(f'<div class="ms-gallery" style="{style}">{cells}</div>', caption)

@@ -61,11 +61,12 @@ def scorecard(claims: pd.DataFrame, caption: str) -> Html:
     for row in claims.itertuples():
         found = f"{number(row.effect)} [{number(row.low)},\u00a0{number(row.high)}]"
         effect = "–" if math.isnan(row.effect) else f"{found}<br><small>n = {row.n:,}</small>"
+        source = f" ({escape(row.source)})" if row.source else ""
         rows.append(
-            f"<tr><td>{escape(row.claim)} ({escape(row.source)})<br>"
+            f"<tr><td>{escape(row.claim)}{source}<br>"
             f"<small>{escape(row.measure)}</small></td><td>{effect}</td>"
             f'<td><b class="ms-{row.verdict}">{row.verdict}</b></td></tr>'
         )
-    head = "<tr><th>The paper's claim, and its measure</th><th>Effect [95% CI]</th><th>Verdict</th>"
+    head = "<tr><th>The claim, and its measure</th><th>Effect [95% CI]</th><th>Verdict</th>"
     body = f"<thead>{head}</tr></thead><tbody>{''.join(rows)}</tbody>"
     return captioned(f'<div class="ms-scroll"><table class="ms-card">{body}</table></div>', caption)

@@ -1,6 +1,9 @@
 """CSV files in which text stays text when a spreadsheet opens them."""
 
+import csv
+import io
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -10,14 +13,21 @@ _FORMULA = re.compile(r"'*(=|[-+@\t\r](?![\d.]*$))")
 TEXT_COLUMNS = ("patient", "class", "field", "subgroup")  # "007" and "NA" are names here
 
 
+def _escape(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
 def to_csv(frame: pd.DataFrame) -> str:
     """CSV text, with an apostrophe before any cell that would run as a formula."""
-
-    def escape(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
-
-    text = {c: frame[c].map(escape) for c in frame if not pd.api.types.is_numeric_dtype(frame[c])}
+    text = {c: frame[c].map(_escape) for c in frame if not pd.api.types.is_numeric_dtype(frame[c])}
     return frame.assign(**text).to_csv(index=False, lineterminator="\n")
+
+
+def rows_to_csv(rows: Iterable[Iterable[str]]) -> str:
+    """The same for rows of text, the header among them. The mark tells Excel that it is UTF-8."""
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_escape, row) for row in rows)
+    return f"\ufeff{text.getvalue()}"
 
 
 def read_csv(path: Path) -> pd.DataFrame:

@@ -1,15 +1,16 @@
 """The book's pages: today's prose, around the outputs of each notebook's last execution."""
 
 import copy
+import re
 from dataclasses import dataclass
 from html import escape
 
 import nbformat
 from nbformat import NotebookNode
 
+from monosem.report.downloads import Downloads
 from monosem.run.staleness import code_cells, code_hash
 
-FINDINGS = "<!-- findings -->"
 WITHHELD = (
     "<p><em>This output is left out, because the data is restricted. It is in the run's "
     "<code>notebooks/</code> folder.</em></p>"
@@ -24,27 +25,26 @@ class Chapter:
     title: str
     notebook: NotebookNode
     answer: str  # as HTML
-    headline: bool
+    headline: str  # the same, for the front page alone
+    files: dict[str, str]  # its tables and figures, to download
+
+
+def one_line(markup: str) -> str:
+    """Markup that Markdown leaves alone."""
+    return " ".join(markup.splitlines())
 
 
 def box(kind: str, title: str, markup: str) -> str:
-    """An admonition, on one line, so that Markdown leaves what is inside it alone."""
+    """An admonition."""
     heading = f'<p class="admonition-title">{title}</p>'
-    inner = markup.replace("\n", " ").replace("\r", " ")
+    inner = one_line(markup)
     return f'<div class="admonition {kind} tex2jax_ignore mathjax_ignore">{heading}{inner}</div>'
 
 
-def banner(cohort: str, scale: str, changed: list[str], restricted: bool) -> str:
-    """What made this page."""
-    text = f"Cohort <b>{escape(cohort)}</b>, scale <b>{scale}</b>"
-    text += f", with changes to {escape(', '.join(changed))}." if changed else "."
-    if cohort == "simulated":
-        text += " <b>The people are simulated:</b> nothing here is a finding about real patients."
-    if scale == "smoke":
-        text += " This scale only checks that the code runs."
-    if restricted:
-        text += " The data is restricted: this book shows no person, and hides counts under 5."
-    return f'<p class="run-banner tex2jax_ignore mathjax_ignore">{text}</p>'
+def out_of_date(why: str) -> str:
+    """A warning that says what to do."""
+    fix = "Run <code>make book</code> or <code>monosem book</code>."
+    return box("warning", "Out of date", f"<p>{escape(why)} {fix}</p>")
 
 
 def under_title(markdown: str, *blocks: str) -> str:
@@ -65,29 +65,31 @@ def chapter(
     same_code = executed is None or code_hash(executed) == code_hash(source)
     page = copy.deepcopy(source if same_code else executed)
     assert page is not None
-    results, answer = (cell.outputs for cell in (code_cells(executed) if executed else [])), ""
-    headline = False
-    for cell in code_cells(page):
+    results = (cell.outputs for cell in (code_cells(executed) if executed else []))
+    said, downloads, section = {"answer": "", "headline": ""}, Downloads(name), ""
+    for cell in page.cells:
+        if cell.cell_type != "code":
+            section = [section, *re.findall("^##+ (.*)", cell.source, re.MULTILINE)][-1]
+            continue
         outputs: list[NotebookNode] = next(results, [])
         cell.outputs = []
         cell.execution_count = None
         for output in outputs:
             role = output.get("metadata", {}).get("text/html", {}).get("monosem")
             markup = output.data["text/html"].partition("</style>")[2] if role else WITHHELD
-            if role in ("answer", "headline"):
-                answer, headline = answer + markup, headline or role == "headline"
+            if role in said:
+                said[role] += markup
             elif role or restricted:
-                cell.outputs.append(nbformat.v4.new_output("display_data", {"text/html": markup}))
+                shown = {"text/html": downloads.linked(markup, section)}
+                cell.outputs.append(nbformat.v4.new_output("display_data", shown))
             else:
                 cell.outputs.append(output)
     if not (
         page.cells and page.cells[0].cell_type == "markdown" and page.cells[0].source[:2] == "# "
     ):
         page.cells.insert(0, nbformat.v4.new_markdown_cell(f"# {name}", id="title"))
-    opening, warning = page.cells[0], ""
-    if stale:
-        fix = f"<p>This page is out of date: {escape(stale)}. Run <code>make book</code>.</p>"
-        warning = box("warning", "Out of date", fix)
+    opening, answer = page.cells[0], said["answer"]
+    warning = out_of_date(f"This page is out of date: {stale}.") if stale else ""
     title = opening.source.partition("\n")[0].removeprefix("# ")
     found = box("tip", "This run's answer", answer) if answer else ""
     opening.source = f"{under_title(opening.source, header, warning)}\n\n{found}"
@@ -97,14 +99,20 @@ def chapter(
     page.metadata["language_info"] = {"name": "python", "pygments_lexer": "python"}
     for cell in page.cells:
         cell.metadata = {"tags": cell.metadata.get("tags", [])}
-    return Chapter(name, title, page, warning or answer, headline)
+    headline = "" if stale else said["headline"]
+    return Chapter(name, title, page, warning or answer, headline, downloads.files)
 
 
-def findings(chapters: list[Chapter]) -> str:
-    """Each chapter's answer, under a link to its evidence."""
-    return "\n\n".join(
+def findings(chapters: list[Chapter], stale: int) -> str:
+    """The headline findings, and folded under them each chapter's answer."""
+    headlines = "".join(c.headline for c in chapters)
+    warning = out_of_date(f"Chapters that are out of date: {stale} of {len(chapters)}.")
+    answers = "".join(
         f'<div class="finding"><a href="notebooks/{escape(c.name)}.html">{escape(c.title)}</a>'
-        f"{' '.join(c.answer.splitlines())}</div>"
-        for c in sorted(chapters, key=lambda c: not c.headline)
+        f"{c.answer}</div>"
+        for c in chapters
         if c.answer
     )
+    fold = f'<details class="answers"{"" if headlines else " open"}>'
+    fold += f"<summary>Each chapter's answer</summary>{answers}</details>"
+    return one_line(f'<div class="findings">{warning if stale else ""}{headlines}{fold}</div>')

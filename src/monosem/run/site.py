@@ -2,34 +2,34 @@
 
 import json
 import shutil
-import subprocess
 import sys
 from collections.abc import Mapping
+from hashlib import sha256
 from pathlib import Path
 
 import nbformat
 from nbformat import NotebookNode
 
-from monosem.errors import BuildError
+from monosem.report.downloads import Downloads
 from monosem.report.page import STYLE
 from monosem.run import pages
+from monosem.run.banner import banner
 from monosem.run.execute import executed_path
 from monosem.run.files import file_hash, value_hash
 from monosem.run.manifest import Manifest
+from monosem.run.methods import methods
 from monosem.run.project import Project
+from monosem.run.provenance import provenance
 from monosem.run.records import DESCRIPTION
-from monosem.run.settings import flatten, load_settings
+from monosem.run.render import recover_book, render, replace_book
 from monosem.run.staleness import read_notebook, stale_notebooks
 
 
 def book_sources(
     project: Project, notebooks: Mapping[str, NotebookNode], manifest: Manifest, folder: Path
 ) -> dict[str, bytes]:
-    """Every file that Jupyter Book is given."""
+    """Every file that the book is made from."""
     restricted = _restricted(manifest, folder)
-    usual = flatten(load_settings(manifest.scale).model_dump(mode="json"))
-    changed = [key for key, value in flatten(manifest.settings).items() if value != usual[key]]
-    header = pages.banner(manifest.cohort_name, manifest.scale, changed, restricted)
     stale, chapters = stale_notebooks(notebooks, manifest, folder), []
     for name, source in notebooks.items():
         receipt, kept = manifest.notebooks.get(name), executed_path(folder, name)
@@ -40,16 +40,25 @@ def book_sources(
             and file_hash(kept) in receipt.writes.values()
         )
         executed = read_notebook(kept) if usable and kept.exists() else None
+        header = banner(manifest, restricted, receipt)
         private = restricted or manifest.withholds(receipt)
         chapters.append(pages.chapter(name, source, executed, header, stale.get(name), private))
+    extra = Downloads("run", root="")
+    blocks = {
+        "<!-- findings -->": lambda: pages.findings(chapters, len(stale)),
+        "<!-- methods -->": lambda: methods(manifest, folder, stale, extra),
+        "<!-- provenance -->": lambda: provenance(manifest, restricted, stale, extra),
+    }
     book = project.root / "book"
     own = (path for path in sorted(book.rglob("*")) if path.is_file())
     files = {path.relative_to(book).as_posix(): path.read_bytes() for path in own}
+    texts = {"_static/outputs.css": STYLE}
     for file in [file for file in files if file.endswith(".md")]:
-        text = pages.under_title(files[file].decode(), header)
-        files[file] = text.replace(pages.FINDINGS, pages.findings(chapters)).encode()
-    files |= {f"notebooks/{c.name}.ipynb": nbformat.writes(c.notebook).encode() for c in chapters}
-    return files | {"_static/outputs.css": STYLE.encode()}
+        lines = (blocks[s]() if s in blocks else s for s in files[file].decode().splitlines())
+        texts[file] = pages.under_title("\n".join(lines), banner(manifest, restricted))
+    for c in chapters:
+        texts |= {f"notebooks/{c.name}.ipynb": nbformat.writes(c.notebook)} | c.files
+    return files | {name: text.encode() for name, text in (texts | extra.files).items()}
 
 
 def _restricted(manifest: Manifest, folder: Path) -> bool:
@@ -64,35 +73,30 @@ def _restricted(manifest: Manifest, folder: Path) -> bool:
 
 def withdraw_public_book(manifest: Manifest, folder: Path) -> None:
     """A book that shows people must not outlive a failed build of data that may be restricted."""
+    recover_book(folder)  # a book that a killed build set aside falls under the same rule
     if manifest.book_is_public and _restricted(manifest, folder) and (folder / "html").exists():
         shutil.rmtree(folder / "html")
 
 
 def build_site(sources: Mapping[str, bytes], manifest: Manifest, folder: Path) -> None:
     """Replace html/ by a book of these sources, unless it is that already."""
-    html, stage = folder / "html", folder / ".stage"
+    html, given = folder / "html", {name: sha256(c).hexdigest() for name, c in sources.items()}
 
     def state() -> str:
         built = {p.relative_to(html).as_posix(): file_hash(p) for p in html.rglob("*")}
-        return value_hash([{name: content.hex() for name, content in sources.items()}, built])
+        return value_hash([given, built])
 
+    recover_book(folder)
     if manifest.book == state():
         return
     print("Rendering the pages", file=sys.stderr)
-    shutil.rmtree(stage, ignore_errors=True)
-    for name, content in sources.items():
-        (stage / name).parent.mkdir(parents=True, exist_ok=True)
-        (stage / name).write_bytes(content)
-    command = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()"]
-    done = subprocess.run([*command, "build", "-q", "."], cwd=stage, capture_output=True, text=True)
-    complaints = done.stderr.replace(f"{stage}/", "").strip()
-    if done.returncode:
-        raise BuildError(f"Jupyter Book failed. The last good book is kept.\n{complaints[-3000:]}")
-    if complaints:
-        print(complaints, file=sys.stderr)
-    if html.exists():
-        html.rename(stage / "replaced")
-    (stage / "_build/html").rename(html)
-    shutil.rmtree(stage)
-    manifest.book, manifest.book_is_public = state(), not _restricted(manifest, folder)
+    public = not _restricted(manifest, folder)
+    try:
+        built = render(sources, folder)
+        manifest.book_is_public |= public  # a kill from here on may leave either book
+        manifest.save(folder)
+        replace_book(built, folder)
+    finally:
+        recover_book(folder)
+    manifest.book, manifest.book_is_public = state(), public
     manifest.save(folder)

@@ -1,0 +1,130 @@
+"""A methods paragraph for a manuscript, written from the run's settings and saved facts."""
+
+import json
+import textwrap
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from monosem.report import latex
+from monosem.report.downloads import Downloads
+from monosem.report.names import name
+from monosem.report.page import Html, say
+from monosem.report.spreadsheet import read_csv
+from monosem.report.tables import count
+from monosem.run.manifest import Manifest
+from monosem.run.pages import one_line, out_of_date
+from monosem.run.provenance import shareable
+from monosem.run.records import DESCRIPTION
+from monosem.run.settings import Settings
+from monosem.stats import ALPHA
+
+
+def methods(
+    manifest: Manifest, folder: Path, stale: Mapping[str, str], downloads: Downloads
+) -> str:
+    """The paragraph with its files, unless some results are not of these settings."""
+    if stale:
+        return out_of_date("There is no paragraph while a chapter is out of date.")
+    text = " ".join(sentences(manifest, folder))
+    wrapped = textwrap.fill(latex.escape(text), 100, break_long_words=False, break_on_hyphens=False)
+    links = downloads.offer("methods", {"txt": f"{text}\n", "tex": f"{wrapped}\n"})
+    return one_line((say(text) + Html(f"<p>{links}</p>")).block)
+
+
+def sentences(manifest: Manifest, folder: Path) -> Iterator[str]:
+    """A step is described only if the run holds its table."""
+    s = Settings.model_validate(manifest.settings)
+    written = {file for receipt in manifest.notebooks.values() for file in receipt.writes}
+
+    def saved(table: str) -> pd.DataFrame | None:
+        file = f"tables/{table}.csv"
+        return read_csv(folder / file) if file in written else None
+
+    if DESCRIPTION in written:
+        yield from _people(folder)
+    if "tables/classifier.csv" in written:
+        yield _classifier(s, saved("model"))
+    if "tables/sae_quality.csv" in written:
+        yield (
+            f"A {name(s.sae.variant)} sparse autoencoder (SAE) with expansion {s.sae.expansion} "
+            f"and {'' if s.sae.variant == 'topk' else 'a target of '}k = {s.sae.k} was trained on "
+            f"up to {s.sae.tokens:,} tokens of that layer from training patients, for "
+            f"{s.sae.steps:,} steps of {s.sae.batch_size:,} tokens at a learning rate of "
+            f"{s.sae.learning_rate:g}."
+        )
+    if (scores := saved("scores/attribution")) is not None:
+        a, f = s.attribution, s.faithfulness
+        used = ", ".join(map(name, scores.method.unique()))
+        yield (
+            f"Predictions were explained by these methods and controls: {used}. Path methods took "
+            f"{a.steps} steps and GradientSHAP {a.samples} samples, with {a.baselines} baselines "
+            f"and the {a.reference} reference; SAE scores went back through its {a.sae_map}. "
+            f"In the binary task, up to {s.patients.binary.iid} test patients a class were "
+            "explained in distribution. Sparseness was the Gini index over fields. Relative input "
+            f"and output stability (RIS, ROS) were maxima over {a.neighbours} neighbours, with "
+            f"Gaussian noise of {100 * a.noise:g}% of each token's norm. Faithfulness was the "
+            "correlation between summed scores and the fall in log-odds when random subsets of "
+            f"{100 * f.share:g}% of the fields took the values of {f.donors} donors, over "
+            f"{f.subsets} subsets in that task and {f.subsets_elsewhere} elsewhere."
+        )
+    if "tables/optimizer_curves.csv" in written:
+        o, weights = s.optimizer, s.optimizer.lambdas
+        yield (
+            "A transformer (TEO) and a diffusion model (DEO) learnt to merge the methods, in "
+            f"{o.steps:,} steps at a learning rate of {o.learning_rate:g}, with loss weights "
+            f"{weights.ris:g} (RIS), {weights.ros:g} (ROS), {weights.density:g} (density) and "
+            f"{weights.similarity:g} (similarity), and {weights.umap:g} for the UMAP constraint."
+        )
+    if "tables/feo_curves.csv" in written:
+        yield (
+            f"An amortised explainer (FEO) was trained for {s.feo.steps:,} steps on field swaps "
+            f"of up to {s.feo.people:,} training patients."
+        )
+    if "tables/tests_sae.csv" in written:
+        yield (
+            "Explanations were compared on the same patients by paired t tests and Wilcoxon's "
+            "signed-rank tests, RIS and ROS on logs, with the Benjamini–Hochberg correction in "
+            f"each family of tests; a difference counted if both gave q < {ALPHA}."
+        )
+    if "tables/images/scores.csv" in written:
+        yield (
+            f"For images, SAEs of expansion {s.images.sae.expansion} were trained on the patch "
+            f"tokens of {shareable(s.images.model)} at {s.images.size} pixels, and their features "
+            "gated its attention maps."
+        )
+    software = ", ".join(f"{n} {manifest.versions[n]}" for n in ("torch", "transformers", "captum"))
+    seeds = f"seed{'s' * (len(manifest.seeds) > 1)} {', '.join(map(str, manifest.seeds))}"
+    yield f"The analysis used monosem {manifest.versions['monosem']} ({software}) and {seeds}."
+
+
+def _people(folder: Path) -> Iterator[str]:
+    study = json.loads((folder / DESCRIPTION).read_bytes())
+    for split, cohort in study["cohorts"].items():
+        parts = pd.read_parquet(folder / f"records/{split}.parquet", columns=["part"]).part
+        sizes = parts.value_counts().items()
+        shown = ", ".join(f"{part} {count(n, study['restricted'])}" for part, n in sizes)
+        yield (
+            f"The cohort {name(split)}, {cohort['name']}, had {len(cohort['fields'])} fields and "
+            f"the classes {', '.join(cohort['classes'])}, and was split by person ({shown})."
+        )
+    yield "All people were simulated. " * study["simulated"] + "Each record was written as text."
+
+
+def _classifier(s: Settings, models: pd.DataFrame | None) -> str:
+    c = s.classifier
+    tuned = (
+        f"was fine-tuned for each task ({c.epochs} epochs or at least {c.min_steps} steps, batches "
+        f"of {c.batch_size}, learning rate {c.learning_rate:g}), keeping the weights with the "
+        "lowest validation loss"
+    )
+    if models is None:
+        return f"The encoder {shareable(c.encoder)} {tuned}, and its last layer was explained."
+    if not models.fine_tuned.any():
+        tuned = "had been fine-tuned beforehand and was used unchanged"
+    elif not models.fine_tuned.all():
+        tuned += ", except where it already was a classifier of the task's classes"
+    sites = (f"{m.layer} of {m.layers} ({m.pooling} pooling)" for m in models.itertuples())
+    site = " or ".join(dict.fromkeys(sites))
+    return f"The encoder {shareable(c.encoder)} {tuned}. Explanations were taken at layer {site}."
