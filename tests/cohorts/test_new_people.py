@@ -133,6 +133,12 @@ def test_each_visit_is_kept_and_rows_without_ids_are_numbered(own, untidy, caplo
     assert "no id column" in caplog.text
 
 
+def test_a_row_of_totals_and_a_footnote_are_named_and_left_out(own, untidy, tmp_path, caplog):
+    (tmp_path / "new.csv").write_text(untidy[:2].to_csv(index=False) + "Total,150\nA note\n")
+    assert list(read(tmp_path / "new.csv", own).index) == ["P000", "P001"]
+    assert "line 4: 'Total' is not a person" in caplog.text and "line 5: no field" in caplog.text
+
+
 def test_values_that_training_never_met_are_named_and_no_others(own, untidy):
     training, layout = own.cohorts["iid"].fitting(), Layout(**own.layout)
     assert unusual_values(training.values, training, layout).empty

@@ -21,6 +21,8 @@ from monosem.cohorts.table import Table
 from monosem.cohorts.text import UNKNOWN, record_lengths
 from monosem.errors import UserError
 
+_TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
+
 
 def read_new_people(
     given: Path | pd.DataFrame, like: Cohort, layout: Layout, id: str | None = None
@@ -33,16 +35,23 @@ def read_new_people(
     for name in columns.keys() & layout.decimals.keys():
         values[name] = _rounded(values[name], layout.decimals[name], columns[name])
 
-    empty = (values == UNKNOWN).all(axis=1)
-    if empty.all():
-        raise UserError(f"{table.path} has no value in any field. Fill in a row a person.")
-    for line in values.index[empty]:
-        log.warning("%s, line %s: no field has a value, so the row is left out.", table.path, line)
-    values = values[~empty]
+    values = _only_people(values, table)
     lengths = record_lengths(like.fields, values)
     where = f"{table.path}, line {lengths.idxmax()}: the record"
     check_limit("characters", int(lengths.max()), where, "Shorten its longest cell.")
     return values.set_axis(pd.Index(ids_of(table, values.index, layout, id), str, name="id"))
+
+
+def _only_people(values: pd.DataFrame, table: Table) -> pd.DataFrame:
+    """Without a spreadsheet's notes and totals, which would otherwise get a prediction."""
+    empty, first = (values == UNKNOWN).all(axis=1), table.cells.iloc[:, 0]
+    totals = each(first, value_key).isin(_TOTALS) & (table.cells.columns[0] not in values)
+    if (empty | totals).all():
+        raise UserError(f"{table.path} has no value in any field. Fill in a row a person.")
+    for line in values.index[empty | totals]:
+        why = "no field has a value" if empty[line] else f"{first[line]!r} is not a person"
+        log.warning("%s, line %s: %s, so the row is left out.", table.path, line, why)
+    return values[~(empty | totals)]
 
 
 def _rounded(cells: pd.Series, decimals: int, column: Column) -> pd.Series:
