@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 from projects import build, monosem, write_project
 
-from monosem.classifier.encoders import REVISIONS
+from monosem.classifier.revisions import REVISIONS
 
 PINNED, COMMIT = "google/bert_uncased_L-2_H-128_A-2", "a" * 40
 NEEDED = ["config.json", "model.safetensors", "vocab.txt"]

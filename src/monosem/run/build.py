@@ -11,7 +11,7 @@ from monosem.run.fetch import fetch
 from monosem.run.folder import is_run
 from monosem.run.manifest import Manifest
 from monosem.run.project import Project
-from monosem.run.resume import drop_checkpoints
+from monosem.run.resume import checkpointed, drop_checkpoints, open_checkpoints
 from monosem.run.site import book_sources, build_site, withdraw_public_book
 from monosem.run.staleness import read_notebook, why_stale
 from monosem.run.start import Choices, start_run
@@ -35,7 +35,7 @@ def build_book(choices: Choices, only: str | None = None) -> Path:
         _withdraw_pictures(manifest, folder)
         for gone in manifest.notebooks.keys() - notebooks.keys():
             _remove(manifest.notebooks.pop(gone).writes, manifest, folder)
-            drop_checkpoints(gone, folder)
+        drop_checkpoints(checkpointed(folder) - notebooks.keys(), folder)
         for place, (name, notebook) in enumerate(notebooks.items(), 1):
             if wanted not in (None, name):
                 continue
@@ -45,14 +45,15 @@ def build_book(choices: Choices, only: str | None = None) -> Path:
             _say(f"[{place}/{len(notebooks)}] {name}: {reason or 'up to date'}")
             if reason:
                 earlier = manifest.notebooks.get(name)
+                checkpoints = open_checkpoints(name, notebook, manifest, folder, alone=bool(wanted))
                 receipt = manifest.notebooks[name] = execute(
-                    paths[name], notebook, manifest, choices
+                    paths[name], notebook, manifest, choices, checkpoints
                 )
                 _remove(earlier.writes if earlier else (), manifest, folder)
                 _say(f"  done in {receipt.seconds:.0f} s")
             _note_data(name, manifest)
             manifest.save(folder)
-            drop_checkpoints(name, folder)
+            drop_checkpoints([name], folder)
         build_site(book_sources(project, notebooks, manifest, folder), manifest, folder)
     return folder / "html/index.html"
 

@@ -19,7 +19,6 @@ from monosem.errors import BuildError, UserError
 from monosem.run.current import VARIABLE
 from monosem.run.files import file_hash, write_text
 from monosem.run.manifest import Manifest, Receipt, Trace
-from monosem.run.resume import open_checkpoints
 from monosem.run.staleness import code_cells, code_hash
 from monosem.run.start import Choices
 from monosem.run.tether import tether
@@ -51,10 +50,12 @@ def executed_path(folder: Path, name: str) -> Path:
     return folder / "notebooks" / f"{name}.ipynb"
 
 
-def execute(source: Path, notebook: NotebookNode, manifest: Manifest, choices: Choices) -> Receipt:
+def execute(
+    source: Path, notebook: NotebookNode, manifest: Manifest, choices: Choices, checkpoints: Path
+) -> Receipt:
     """Run a notebook in this environment's Python, keep the executed copy, and say what it did."""
     started, folder, environment = time.monotonic(), choices.folder, kernel_environment(choices)
-    environment[CHECKPOINTS] = str(open_checkpoints(source.stem, notebook, manifest, folder))
+    environment[CHECKPOINTS] = str(checkpoints)
     environment.setdefault("HF_HUB_OFFLINE", "1")  # the build has fetched the models
     environment.setdefault("TQDM_MININTERVAL", "0.5" if sys.stderr.isatty() else "20")
     logging.getLogger("papermill").setLevel(logging.CRITICAL)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nbformat import NotebookNode
 
+from monosem.classifier.revisions import IMAGENET_VIT, REVISIONS
 from monosem.cohorts.image_layouts import WORDNET_ID
 from monosem.cohorts.images import load_images
 from monosem.cohorts.load import source_files
@@ -39,7 +40,7 @@ def fetch(choices: Choices, notebooks: Iterable[NotebookNode]) -> None:
         if name.startswith("tiny-") and "/" not in name:  # built on the spot
             return None
         try:
-            folder = hub.snapshot(name, _revision(name), files)
+            folder = hub.snapshot(name, REVISIONS.get(name, "main"), files)
         except Unavailable as error:
             missing.append(f"{name} ({key}): {error}")
             return None
@@ -53,8 +54,6 @@ def fetch(choices: Choices, notebooks: Iterable[NotebookNode]) -> None:
     get("audit.tokenizer", settings.audit.tokenizer, CONFIG + TOKENIZER)
     vision = get("images.model", settings.images.model, CONFIG + PROCESSOR + TOKENIZER + WEIGHTS)
     if vision and _borrows_class_names(vision, settings, choices.images):
-        from monosem.classifier.vision_models import IMAGENET_VIT
-
         get("images.classes", IMAGENET_VIT, CONFIG)
     if missing:
         lines = "".join(f"  {line}\n" for line in missing)
@@ -64,12 +63,6 @@ def fetch(choices: Choices, notebooks: Iterable[NotebookNode]) -> None:
             "that has it and shares its cache. A model's folder can stand for its name, and "
             "SCALE=smoke needs no model."
         )
-
-
-def _revision(name: str) -> str:
-    from monosem.classifier import encoders, vision_models  # slow, and smoke does without
-
-    return (encoders.REVISIONS | vision_models.REVISIONS).get(name, "main")
 
 
 def _borrows_class_names(model: Path, settings: Settings, images: Path | None) -> bool:

@@ -1,6 +1,7 @@
 """Where a notebook keeps unfinished work, for the next build to go on from."""
 
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,17 +15,20 @@ from monosem.run.staleness import code_hash
 FOLDER = "checkpoints"
 
 
-def open_checkpoints(name: str, notebook: NotebookNode, manifest: Manifest, folder: Path) -> Path:
+def open_checkpoints(
+    name: str, notebook: NotebookNode, manifest: Manifest, folder: Path, alone: bool
+) -> Path:
     """A folder that is kept only while nothing that the notebook could depend on changes.
 
-    What it does depend on is known only once it has finished.
+    What it does depend on is known only once it has finished. If it runs `alone`, nothing has
+    checked the earlier notebooks' files against their receipts.
     """
     source = [file_hash(path) for path in sorted(Path(monosem.__file__).parent.rglob("*.py"))]
     choices = manifest.model_dump(
         include={"versions", "settings", "encoder_files", "images", "image_model_files"}
     )
     earlier = {
-        file: digest
+        file: file_hash(folder / file) if alone else digest
         for other, receipt in manifest.notebooks.items()
         for file, digest in receipt.writes.items()
         if other < name and not file.startswith("notebooks/")  # those hold the time of day
@@ -37,8 +41,14 @@ def open_checkpoints(name: str, notebook: NotebookNode, manifest: Manifest, fold
     return current
 
 
-def drop_checkpoints(name: str, folder: Path) -> None:
-    """Delete a finished notebook's checkpoints."""
-    shutil.rmtree(folder / FOLDER / name, ignore_errors=True)
+def checkpointed(folder: Path) -> set[str]:
+    """The notebooks that were started and not finished."""
+    return {path.name for path in (folder / FOLDER).glob("*/")}
+
+
+def drop_checkpoints(names: Iterable[str], folder: Path) -> None:
+    """Delete the checkpoints of notebooks that have finished, or are gone."""
+    for name in names:
+        shutil.rmtree(folder / FOLDER / name, ignore_errors=True)
     with suppress(OSError):  # another notebook's are still there
         (folder / FOLDER).rmdir()
