@@ -18,9 +18,9 @@ from torch import Tensor, nn
 DIGEST = 32  # bytes
 
 
-def is_model(value: object) -> bool:
-    """Whether this is one of monosem's networks that have a file format."""
-    return isinstance(value, nn.Module) and _is_ours(value) and hasattr(value, "load")
+def has_format(value: object) -> bool:
+    """Whether this is one of monosem's models or results that save and load themselves."""
+    return _is_ours(value) and hasattr(value, "save") and hasattr(value, "load")
 
 
 def pack(value: Any) -> bytes:
@@ -50,10 +50,10 @@ def pack(value: Any) -> bytes:
             return ["dict", *map(tree, part.items())]
         if type(part) in (list, tuple):
             return [type(part).__name__, *map(tree, part)]
-        if is_model(part):
+        if has_format(part):
             with tempfile.TemporaryDirectory() as scratch:
-                part.save(file := Path(scratch, "model"))
-                return ["model", name, held(file.read_bytes())]
+                part.save(file := Path(scratch, "part"))
+                return ["file", name, held(file.read_bytes())]
         if _is_ours(part) and isinstance(part, tuple):
             return ["record", name, *map(tree, part)]
         if _is_ours(part) and dataclasses.is_dataclass(part):
@@ -81,9 +81,9 @@ def unpack(packed: bytes, device: torch.device | None = None) -> Any:
                 return value(frame)["values"].rename(value(name))
             case ["dict" | "list" | "tuple" as kind, *parts]:
                 return {"dict": dict, "list": list, "tuple": tuple}[kind](map(value, parts))
-            case ["model", kind, name]:
+            case ["file", kind, name]:
                 with tempfile.TemporaryDirectory() as scratch:
-                    tensors[name].numpy().tofile(file := Path(scratch, "model"))
+                    tensors[name].numpy().tofile(file := Path(scratch, "part"))
                     return _our_class(kind).load(file)
             case ["record", kind, *parts]:
                 return _our_class(kind)(*map(value, parts))

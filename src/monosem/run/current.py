@@ -3,26 +3,37 @@
 import os
 import resource
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol, TypeVar, cast
 
 import pandas as pd
 
 from monosem.cohorts.study import Study
 from monosem.errors import UserError
+from monosem.progress import progress
 from monosem.report.spreadsheet import read_csv, to_csv
 from monosem.run.files import atomic, file_hash
 from monosem.run.manifest import FILE, Manifest, Trace
 from monosem.run.project import Project
 from monosem.run.records import DESCRIPTION, describe, people_frame, read_study
 from monosem.run.settings import Settings
+from monosem.run.source import IN_JOB, PACKAGE, loaded_modules
 
 if TYPE_CHECKING:
     from monosem.cohorts.images import ImageSet
 
 VARIABLE = "MONOSEM_RUN"
+SCHEDULER, CHECKPOINTS = "MONOSEM_SCHEDULER", "MONOSEM_CHECKPOINTS"
 TRACE = Trace()  # of this kernel, and so of one notebook
+_CALLS = count()  # of `Run.jobs`
+_NOT_IN_JOBS = (
+    "A job cannot use `run`: a worker has no run folder, and a finished job is not run again. Read "
+    "what the job needs into a variable beforehand, and save what it returns afterwards."
+)
+
+T = TypeVar("T")
 
 
 class Saveable(Protocol):
@@ -46,7 +57,11 @@ class _TracedSettings:
     def __init__(self, manifest: Manifest) -> None:
         self._manifest, self._settings = manifest, Settings.model_validate(manifest.settings)
 
+    def __reduce__(self) -> NoReturn:
+        raise UserError(_NOT_IN_JOBS)
+
     def __getattr__(self, section: str) -> Any:
+        _refuse_in_job()
         value = getattr(self._settings, section)
         for read in [section] if section in Settings.model_fields else Settings.model_fields:
             TRACE.settings[read] = self._manifest.setting(read)
@@ -74,8 +89,28 @@ class Run:
         seeds = range(self.seed, self.seed + self.settings.repeats)
         return [Trial(seed, task) for seed in seeds for task in study.tasks]
 
+    def jobs(self, jobs: Iterable[tuple[T, Callable[..., Any]]]) -> Iterator[tuple[T, Any]]:
+        """Each key with what its function returns, in order, from here or from the cluster.
+
+        A function that has a parameter `checkpoint` is given a path for its trainer, or None.
+        """
+        from monosem.run.jobs import in_process, on_cluster, planned  # torch is slow to import
+
+        _refuse_in_job()
+        folder = os.environ.get(CHECKPOINTS)
+        plans = planned(jobs, self.seed, next(_CALLS), Path(folder) if folder else None)
+        address = os.environ.get(SCHEDULER)
+        outcomes = on_cluster(plans, address) if address else in_process(plans)
+        return _traced(progress(outcomes, "jobs"))
+
+    def shares(self, items: Sequence[T]) -> list[tuple[T, ...]]:
+        """Items that are cheaper together: all in one job, or on a cluster a job each."""
+        alone = os.environ.get(SCHEDULER) or not items
+        return [(item,) for item in items] if alone else [tuple(items)]
+
     def source(self) -> tuple[str, Path | None]:
         """The cohort that was asked for, and the folder of its files."""
+        _refuse_in_job()
         TRACE.settings["cohort"] = self._manifest.setting("cohort")
         folder = self._manifest.data_folder
         return self._manifest.cohort, Path(folder) if folder else None
@@ -90,6 +125,7 @@ class Run:
 
     def read(self, name: str) -> Path:
         """The path of a file that an earlier notebook wrote."""
+        _refuse_in_job()
         path = self.folder / name
         if not path.is_file():
             raise UserError(
@@ -102,6 +138,7 @@ class Run:
 
     def write(self, name: str, writer: Callable[[Path], object]) -> None:
         """Have `writer` fill a file, which appears only when it is whole."""
+        _refuse_in_job()
         with atomic(self.folder / name) as draft:
             writer(draft)
         TRACE.writes[name] = file_hash(self.folder / name)
@@ -139,6 +176,22 @@ class Run:
         return read_study(self.read)
 
 
+def _refuse_in_job() -> None:
+    if IN_JOB.get():
+        raise UserError(_NOT_IN_JOBS)
+
+
+def _traced(outcomes: Iterable[tuple[T, tuple[Any, list[str]]]]) -> Iterator[tuple[T, Any]]:
+    """A job that ran on a worker or in an earlier kernel may have imported more than this one."""
+    for key, (result, modules) in outcomes:
+        _note_modules(modules)
+        yield key, result
+
+
+def _note_modules(files: Iterable[str]) -> None:
+    TRACE.modules |= {file: module_hash(file) for file in files if file not in TRACE.modules}
+
+
 def listing(folder: Path, pattern: str) -> list[str]:
     """The names of the run's files that match a pattern."""
     return sorted(path.relative_to(folder).as_posix() for path in folder.glob(pattern))
@@ -146,17 +199,12 @@ def listing(folder: Path, pattern: str) -> list[str]:
 
 def module_hash(file: str) -> str | None:
     """The hash of one of monosem's source files."""
-    return file_hash(Path(__file__).parents[1] / file)
+    return file_hash(PACKAGE / file)
 
 
 def save_trace(path: str) -> None:
     """What this kernel used and made. The build calls this after a notebook's last cell."""
-    package = Path(__file__).parents[1]
-    for name, module in list(sys.modules.items()):
-        # Settings count by the values that were read, not by the source of their classes.
-        if name.startswith("monosem.") and not name.endswith("settings"):
-            file = Path(str(module.__file__)).relative_to(package).as_posix()
-            TRACE.modules[file] = module_hash(file)
+    _note_modules(loaded_modules())
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     TRACE.peak_memory_mb = peak // (2**20 if sys.platform == "darwin" else 2**10)
     Path(path).write_text(TRACE.model_dump_json(), encoding="utf-8")
