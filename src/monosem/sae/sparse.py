@@ -4,7 +4,7 @@ They rest on `embedding_bag`, which the CPU, CUDA and MPS all have, and none wai
 """
 
 from collections.abc import Sequence
-from math import isqrt
+from math import log2
 from typing import Any
 
 import torch
@@ -23,9 +23,9 @@ def largest(scores: Float[Tensor, "... n"], k: int) -> Int[Tensor, "... k"]:
     They all lie in the k groups whose maxima are largest, and maxima are far cheaper than `topk`.
     """
     scores, n = scores.detach(), scores.shape[-1]
-    size = isqrt(n // k)
-    if size < 4:
+    if n < 16 * k:
         return scores.topk(k, sorted=False).indices
+    size = 2 ** round(log2(n / k) / 2)  # about as many groups as candidates, in whole vectors
     groups, every = n // size, torch.arange(n, device=scores.device)
     whole = groups * size
     maxima = scores[..., :whole].unflatten(-1, (size, groups)).amax(-2)
@@ -81,8 +81,9 @@ class _Encoded(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, g: Entries) -> tuple[Tensor | None, ...]:
-        (x, encoder), pattern = ctx.saved_tensors, ctx.pattern
-        on_x, on_encoder = pattern.times(g, encoder.detach()), pattern.transposed_times(g, x)
+        # Detached, since `embedding_bag` otherwise prepares for a gradient of its own.
+        x, encoder, pattern = *(saved.detach() for saved in ctx.saved_tensors), ctx.pattern
+        on_x, on_encoder = pattern.times(g, encoder), pattern.transposed_times(g, x)
         return None, on_x, on_encoder, pattern.per_feature(g), None
 
 
