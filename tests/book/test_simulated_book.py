@@ -209,8 +209,9 @@ def test_the_scorecards_verdicts_follow_the_intervals(pages, run):
     claims = pd.read_csv(run / "tables/scorecard.csv")
     card = pages[run / "html/notebooks/75_scorecard.html"].select_one(".ms-card")
     assert [cell.text for cell in card.select("b")] == claims.verdict.tolist()
-    assert ((claims.low > 0) == (claims.verdict == "supported")).all()
-    assert ((claims.high < 0) == (claims.verdict == "contradicted")).all()
+    values = claims[["low", "effect", "high"]]
+    assert (values > 0).all(axis=1).equals(claims.verdict == "supported")
+    assert (values < 0).all(axis=1).equals(claims.verdict == "contradicted")
 
 
 def test_the_default_explanation_is_the_most_faithful_on_validation_patients(run):

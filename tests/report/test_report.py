@@ -8,7 +8,7 @@ from monosem.report.figures import figure, matrix
 from monosem.report.heatmaps import heatmap
 from monosem.report.page import answer, say, tabs
 from monosem.report.spreadsheet import read_csv, to_csv
-from monosem.report.tables import count, number, p_value, table
+from monosem.report.tables import count, number, p_value, percent, table
 
 MARKUP = "<script>a</script> $x_$ {{ b }} &amp;"
 
@@ -53,6 +53,10 @@ def test_a_heatmap_gives_each_score_on_hover_and_joins_tokens_of_one_character()
 )
 def test_numbers_have_three_significant_figures(value, shown):
     assert number(value) == shown
+
+
+def test_an_undefined_share_has_no_percent_sign():
+    assert [percent(0.5), percent(float("nan"))] == ["50.0%", "undefined"]
 
 
 def test_a_p_value_never_prints_as_zero():

@@ -26,6 +26,11 @@ def test_the_verdict_follows_the_interval():
     assert "<i>a</i>" in page.text
 
 
+def test_an_interval_on_the_other_side_of_zero_from_its_effect_decides_nothing():
+    claims = pd.concat([claim("", "", "", sign, (-2 * sign,) * 2, 30) for sign in (1, -1)])
+    assert set(with_verdicts(claims.reset_index(), False).verdict) == {"undecided"}
+
+
 def test_an_effect_among_a_few_restricted_people_is_withheld():
     claims = with_verdicts(CLAIMS, True)
     assert claims.verdict.tolist()[::4] == ["supported", "undecided"]

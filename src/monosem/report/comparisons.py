@@ -6,9 +6,9 @@ import pandas as pd
 
 from monosem.report.figures import figure, one_legend, palette, panels
 from monosem.report.names import in_method_order, name, named
-from monosem.report.page import Html, say, tabs
+from monosem.report.page import TOO_FEW, Html, tabs
 from monosem.report.scores import DECIDING, direction
-from monosem.report.tables import count, large_enough, number, p_value, table
+from monosem.report.tables import count, interval, large_enough, p_value, table
 from monosem.stats import LOGGED
 
 
@@ -26,9 +26,7 @@ def tests_table(tests: pd.DataFrame, restricted: bool, metrics: Sequence[str] = 
         shown = named(large_enough(in_method_order(part[part.metric == metric]), restricted))
         frame = shown[[*keys, "verdict"]].rename(columns={"against_route": "route"})
         rows = list(shown.itertuples())
-        frame["difference [95% CI]"] = [
-            f"{number(row.difference)} [{number(row.low)},\u00a0{number(row.high)}]" for row in rows
-        ]
+        frame["difference [95% CI]"] = [interval(row.difference, row.low, row.high) for row in rows]
         frame[["d", "r", "t"]] = shown[["d", "r", "t"]]
         frame["q\u00a0(t)"] = shown.q_t.map(p_value)
         frame["W"] = shown.w.map("{:g}".format).mask(shown.w.isna(), "undefined")
@@ -48,7 +46,7 @@ def effects(tests: pd.DataFrame, hue: str, restricted: bool) -> Html:
     """The mean paired differences of one task and split, with their intervals."""
     shown = named(in_method_order(large_enough(tests, restricted)))
     if shown.empty:
-        return say("Too few people to show.")
+        return TOO_FEW
     order, colours = list(shown.method.unique()), palette(shown[hue])
     fig, axes = panels(len(DECIDING), 4, height=0.9 + 0.28 * len(order), sharey=True)
     for ax, metric in zip(axes, DECIDING, strict=True):

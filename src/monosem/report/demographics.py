@@ -30,5 +30,5 @@ def age_and_sex(counts: pd.DataFrame, cohort: Cohort, restricted: bool) -> Html:
         label = "age (years; five-year bands, by their start)" if role == "age" else role
         ax.set(xlabel=label, ylabel="share of the class")
     one_legend(fig)
-    hidden = " Bars that would give away a count under 5 are left out." * restricted
+    hidden = f" Bars that would give away a count under {SMALLEST_COUNT} are left out." * restricted
     return figure(fig, f"{cohort.name}: {len(cohort):,} people.{hidden}")

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from monosem.report.figures import curves, figure
-from monosem.report.page import Html, say
+from monosem.report.page import TOO_FEW, Html
 from monosem.report.tables import large_enough
 
 
@@ -11,7 +11,7 @@ def dynamics(training: pd.DataFrame, hue: str, restricted: bool) -> Html:
     """The loss and its terms over the steps, with a colour for each level of `hue`."""
     shown = large_enough(training, restricted)
     if shown.empty:
-        return say("Too few people to show.")
+        return TOO_FEW
     sizes = shown.groupby("part", sort=False).n.first()
     people = " and ".join(f"{n} {part}" for part, n in sizes.items()).replace("train", "training")
     caption = (

@@ -8,7 +8,7 @@ from monosem.cohorts.study import SMALLEST_COUNT
 from monosem.metrics.patch_scores import METRICS
 from monosem.report.figures import figure, panels
 from monosem.report.page import Html, say, tabs
-from monosem.report.tables import count, number, p_value, table
+from monosem.report.tables import count, interval, p_value, table
 from monosem.stats import ALPHA, LOWER_IS_BETTER, compare
 
 WORDS = {
@@ -90,7 +90,7 @@ def summary(scores: pd.DataFrame, by: list[str]) -> pd.DataFrame:
 def _interval(middle: float, row: pd.Series, images: ImageSet) -> str:
     if hidden(images, row.n):
         return "hidden"
-    text = f"{number(middle)} [{number(row.low)},\u00a0{number(row.high)}]"
+    text = interval(middle, row.low, row.high)
     return text + f" ({count(row.undefined, images.restricted)} undefined)" * bool(row.undefined)
 
 

@@ -32,7 +32,7 @@ def projections(points: pd.DataFrame, classes: Sequence[str], restricted: bool) 
         ax.set(title=name(variant), xlabel="PC1", ylabel="PC2")
     one_legend(fig)
     dots = (
-        "People are not drawn, nor classes of fewer than 5."
+        f"People are not drawn, nor classes of fewer than {SMALLEST_COUNT}."
         if restricted
         else "A dot is a patient."
     )

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from monosem.report.class_views import CLASS
-from monosem.report.names import BEYOND, name
+from monosem.report.names import PAPERS, name
 from monosem.report.page import Html
 from monosem.report.tables import table, wide
 
@@ -39,25 +39,19 @@ def leading_subgroups(shares: pd.DataFrame) -> str:
 def linearity_verdict(checks: pd.DataFrame) -> str:
     """In how many classes TEO-UMAP is the more linear, against each rival with the SAE."""
     own = checks[(checks.route == "sae") | (checks.method == "random")].dropna(subset="value")
-    sentences = []
-    for metric, sign in {"pc1_share": 1, "off_diagonal": -1}.items():
-        part = own[own.metric == metric]
-        values = sign * part.pivot(index=CLASS, columns="method", values="value")
-        if not {"teo_umap", "teo", "random"} <= set(values):
-            continue
-        values = values.dropna(subset="teo_umap")
-        methods = values.drop(columns=[*MERGED, *BEYOND], errors="ignore").max(axis=1)
-        rivals = {"the best method": methods, "TEO": values.teo, "the control": values.random}
-        wins = {rival: int((values.teo_umap > other).sum()) for rival, other in rivals.items()}
-        fewest, classes = min(wins.values()), len(values)
-        counts = ", ".join(f"{rival} in {won} of {classes}" for rival, won in wins.items())
-        support = "holds" if fewest == classes else "does not hold throughout"
-        support = "does not hold" if 2 * fewest <= classes else support
-        measure = "PC1 share" if sign > 0 else "nearness to the diagonal"
-        sentences.append(
-            f"On {measure}, TEO-UMAP beats {counts} mapped classes: by this measure, the paper's "
-            f"claim of a more linear space {support}."
-        )
-        if sign > 0 and fewest == classes:
-            sentences.append("An explanation that is the same for everybody would pass it too.")
-    return " ".join(sentences) or "No class has enough correctly classified patients to be mapped."
+    values = own[own.metric == "pc1_share"].pivot(index=CLASS, columns="method", values="value")
+    if not {"teo_umap", "teo", "random"} <= set(values):
+        return "No class has enough correctly classified patients to be mapped."
+    values = values.dropna(subset="teo_umap")
+    methods = values.filter([method for method in PAPERS if method not in MERGED]).max(axis=1)
+    rivals = {"the best method": methods, "TEO": values.teo, "the control": values.random}
+    wins = {rival: int((values.teo_umap > other).sum()) for rival, other in rivals.items()}
+    fewest, classes = min(wins.values()), len(values)
+    counts = ", ".join(f"{rival} in {won} of {classes}" for rival, won in wins.items())
+    support = "holds" if fewest == classes else "does not hold throughout"
+    support = "does not hold" if 2 * fewest <= classes else support
+    caution = " An explanation that is the same for everybody would pass it too."
+    return (
+        f"On PC1 share, TEO-UMAP beats {counts} mapped classes: by this measure, the paper's "
+        f"claim of a more linear space {support}.{caution * (fewest == classes)}"
+    )

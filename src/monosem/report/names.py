@@ -27,8 +27,9 @@ METHODS = {
     "random": "Random control",
     "constant": "Constant control",
 }
-# Methods that the clinical paper does not have, and that so stay out of the tests of its claims.
-BEYOND = tuple(METHODS)[tuple(METHODS).index("feo") :]
+# The clinical paper's methods, and those that the book adds. A reader's own are in neither.
+PAPERS = tuple(METHODS)[: tuple(METHODS).index("feo")]
+BEYOND = tuple(METHODS)[len(PAPERS) :]
 NAMES = METHODS | {
     "teo_printed": "TEO, Eq. 33 as printed",
     "binary": "Binary",

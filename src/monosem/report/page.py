@@ -46,6 +46,9 @@ def say(*paragraphs: str) -> Html:
     return Html("".join(f"<p>{escape(text)}</p>" for text in paragraphs))
 
 
+TOO_FEW = say("Too few people to show.")
+
+
 def verbatim(text: str) -> Html:
     """Text with its line breaks."""
     return Html(f"<pre>{escape(text)}</pre>")

@@ -9,12 +9,12 @@ import pandas as pd
 
 from monosem.cohorts.study import SMALLEST_COUNT
 from monosem.report.page import Html, captioned
-from monosem.report.tables import number
+from monosem.report.tables import interval
 from monosem.stats import bootstrap_interval
 
 RULE = (
-    "Every effect is positive if the claim is right. A claim is supported if the 95% interval lies "
-    "above zero, contradicted if it lies below, and otherwise undecided."
+    "Every effect is positive if the claim is right. A claim is supported if the effect and its "
+    "95% interval lie above zero, contradicted if both lie below, and otherwise undecided."
 )
 
 
@@ -23,12 +23,12 @@ def claim(
     statement: str,
     measure: str,
     effect: float = math.nan,
-    interval: tuple[float, float] = (math.nan, math.nan),
+    bounds: tuple[float, float] = (math.nan, math.nan),
     n: int = 0,
 ) -> pd.DataFrame:
     """One row of the scorecard. With no effect, `measure` says why the claim was not tested."""
     row = {"source": source, "claim": statement, "measure": measure, "effect": effect}
-    return pd.DataFrame([row | {"low": interval[0], "high": interval[1], "n": n}])
+    return pd.DataFrame([row | {"low": bounds[0], "high": bounds[1], "n": n}])
 
 
 def resampled_claim(
@@ -40,10 +40,8 @@ def resampled_claim(
     seed: int,
 ) -> pd.DataFrame:
     """A claim whose effect is a function of some rows, with a bootstrap interval."""
-    interval = bootstrap_interval(effect, classes, seed)
-    return claim(
-        source, statement, measure, effect(np.arange(len(classes))), interval, len(classes)
-    )
+    bounds = bootstrap_interval(effect, classes, seed)
+    return claim(source, statement, measure, effect(np.arange(len(classes))), bounds, len(classes))
 
 
 def with_verdicts(claims: pd.DataFrame, restricted: bool) -> pd.DataFrame:
@@ -51,7 +49,9 @@ def with_verdicts(claims: pd.DataFrame, restricted: bool) -> pd.DataFrame:
     claims = claims.astype({"effect": float, "low": float, "high": float})
     if restricted:
         claims.loc[claims.n < SMALLEST_COUNT, ["effect", "low", "high"]] = math.nan
-    cases = [(claims.low > 0, "supported"), (claims.high < 0, "contradicted")]
+    # A bootstrap interval of a biased statistic may lie to one side of its own effect.
+    above, below = (claims.low > 0) & (claims.effect > 0), (claims.high < 0) & (claims.effect < 0)
+    cases = [(above, "supported"), (below, "contradicted")]
     return claims.assign(verdict=pd.Series("undecided", claims.index).case_when(cases))
 
 
@@ -59,7 +59,7 @@ def scorecard(claims: pd.DataFrame, caption: str) -> Html:
     """A row for each claim, with its verdict in words and in colour."""
     rows = []
     for row in claims.itertuples():
-        found = f"{number(row.effect)} [{number(row.low)},\u00a0{number(row.high)}]"
+        found = interval(row.effect, row.low, row.high)
         effect = "–" if math.isnan(row.effect) else f"{found}<br><small>n = {row.n:,}</small>"
         source = f" ({escape(row.source)})" if row.source else ""
         rows.append(

@@ -7,7 +7,7 @@ import seaborn as sns
 
 from monosem.report.figures import figure, log_axis, one_legend, palette, panels
 from monosem.report.names import in_method_order, name, named
-from monosem.report.page import Html, say, tabs
+from monosem.report.page import TOO_FEW, Html, say, tabs
 from monosem.report.tables import count, large_enough, number, table, wide
 from monosem.stats import LOGGED, LOWER_IS_BETTER, patient_means
 
@@ -32,7 +32,7 @@ def box_plots(
     scores = scores.assign(n=scores.groupby(["method", "route", "metric"]).value.transform("count"))
     shown = named(large_enough(scores, restricted)).dropna(subset="value")
     if shown.empty:
-        return say("Too few people to show.")
+        return TOO_FEW
     routes = [name(route) for route in ROUTES if route in set(scores.route)]
     order = list(shown.method.unique())
     fig, axes = panels(len(metrics), 4, height=0.8 + 0.3 * len(order), sharey=True)

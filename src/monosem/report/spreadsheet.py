@@ -10,7 +10,7 @@ import pandas as pd
 
 # Leading apostrophes count as part of a formula, so that the escape can be undone exactly.
 _FORMULA = re.compile(r"'*(=|[-+@\t\r](?![\d.]*$))")
-TEXT_COLUMNS = ("patient", "class", "field", "subgroup")  # "007" and "NA" are names here
+TEXT_COLUMNS = ("patient", "class", "field", "subgroup", "name")  # "007" and "NA" are text here
 
 
 def _escape(cell: object) -> object:

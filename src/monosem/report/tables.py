@@ -6,7 +6,7 @@ import pandas as pd
 
 from monosem.cohorts.study import SMALLEST_COUNT
 from monosem.report.names import name, named
-from monosem.report.page import Html, captioned
+from monosem.report.page import TOO_FEW, Html, captioned
 
 
 def number(value: float) -> str:
@@ -21,7 +21,12 @@ def number(value: float) -> str:
 
 def percent(share: float) -> str:
     """A share, out of a hundred."""
-    return f"{number(100 * share)}%"
+    return number(100 * share) + "%" * math.isfinite(share)
+
+
+def interval(middle: float, low: float, high: float) -> str:
+    """A value with its bounds, which no line break parts."""
+    return f"{number(middle)} [{number(low)},\u00a0{number(high)}]"
 
 
 def p_value(p: float) -> str:
@@ -42,7 +47,7 @@ def large_enough(frame: pd.DataFrame, restricted: bool) -> pd.DataFrame:
 def table(frame: pd.DataFrame, caption: str) -> Html:
     """A table with its caption. The index is shown if it has a name."""
     if frame.empty:
-        return captioned("<p>Too few people to show.</p>", caption)
+        return captioned(TOO_FEW.markup, caption)
     frame = frame.reset_index() if any(frame.index.names) else frame
     cells = frame.map(lambda cell: number(cell) if isinstance(cell, float) else cell)
     cells = cells.rename_axis(columns=[None] * cells.columns.nlevels)

@@ -10,7 +10,7 @@ from monosem.report.figures import figure, one_legend, palette, panels
 from monosem.report.judge.rounds import HIGHLIGHTS, WITH_TEXT, Round
 from monosem.report.judge.scores import totals
 from monosem.report.names import name
-from monosem.report.page import Html, captioned, say, tabs, verbatim
+from monosem.report.page import TOO_FEW, Html, captioned, say, tabs, verbatim
 from monosem.report.tables import number, p_value, table
 from monosem.stats import ALPHA
 
@@ -54,7 +54,7 @@ def score_panels(scores: pd.DataFrame, columns: Mapping[str, Key], family: int) 
             f"family of q is the {family} tests of all experiments. An unparsed reply is wrong; "
             "one cut short by judge.answer_tokens still counts if it had named a group.",
         )
-    return tabs(drawn) if drawn else say("Too few people to show.")
+    return tabs(drawn) if drawn else TOO_FEW
 
 
 def pair_table(tests: pd.DataFrame, columns: Mapping[str, Key], family: int) -> Html:
