@@ -28,7 +28,7 @@ class Columns:
         return sum(len(a) + len(b) + 2 for a, b in zip(self.levels, self.values, strict=True))
 
     def of(self, people: Cohort) -> np.ndarray:
-        """People by fields by the two entries. What has none gets one that stays zero."""
+        """People by fields by the two entries. What has none shares a spare one."""
         entries, start = [], 1
         for (_, column), levels, values in zip(
             people.values.items(), self.levels, self.values, strict=True

@@ -3,14 +3,13 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date, datetime
 
 from monosem.cohorts.cells import number_text
 
 Readings = tuple[str | None, str | None]  # None where a convention does not allow the cell
-Reader = Callable[[str], Readings]
 
 _NUMBER = re.compile(r"[+-]?(?=\.?\d)(\d*|[1-9]\d{0,2}([, '’]\d{3})+)(\.\d*)?([eE][+-]?\d+)?")
 _OTHER_MARK = str.maketrans(".,", ",.")
