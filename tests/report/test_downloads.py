@@ -15,6 +15,7 @@ from monosem.report import latex
 from monosem.report.downloads import Downloads
 from monosem.report.figures import figure, matrix
 from monosem.report.heatmaps import heatmap
+from monosem.report.maps import colour_key
 from monosem.report.page import captioned, tabs
 from monosem.report.pictures import gallery, tile
 from monosem.report.tables import table
@@ -79,6 +80,17 @@ def test_a_chart_and_a_gallery_are_svg_documents_with_their_words():
     words = [text.text for text in pictures.iter(f"{SVG}text")]
     assert words == [TEXT, "<cat>", "<cat>", "Photographs, resized and marked: Ann & Bo."]
     assert len(list(pictures.iter(f"{SVG}image"))) == 2
+
+
+def test_a_chart_takes_along_the_legend_that_the_page_gives_as_text():
+    chart = figure(matrix(pd.DataFrame({"a": [1.0]}), ""), "")
+    (file,) = saved(colour_key({TEXT: "#123456"}) + chart).values()
+    drawn = ElementTree.fromstring(file.encode())
+    assert (drawn.find(f"{SVG}circle").get("fill"), drawn.find(f"{SVG}text").text) == (
+        "#123456",
+        TEXT,
+    )
+    assert drawn.find(f"{SVG}svg").get("width") == drawn.get("viewBox").split()[2]
 
 
 def test_latex_keeps_no_command_of_a_users_text():

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from projects import ROOT
 
+from monosem.classifier.revisions import REVISIONS
 from monosem.errors import UserError
 from monosem.report.downloads import Downloads
 from monosem.run import site
@@ -20,6 +21,8 @@ from monosem.run.provenance import provenance
 from monosem.run.render import STAGE
 from monosem.run.settings import load_settings
 from monosem.run.start import LIBRARIES
+
+MODEL, COMMIT = next(iter(REVISIONS.items()))
 
 
 def manifest(*changes, **fields):
@@ -121,7 +124,7 @@ def test_a_banner_names_only_the_data_that_its_chapter_read(trace, start):
 
 @pytest.mark.parametrize("restricted", [False, True])
 def test_provenance_has_no_path_or_address_and_of_restricted_data_no_name_or_hash(restricted):
-    changes = ["classifier.encoder=/home/ann/bert", "comparison.encoders=[../ann/other]"]
+    changes = ["classifier.encoder=/home/ann/bert", f"comparison.encoders=[../ann/other,{MODEL}]"]
     changes += ["judge.url=http://localhost:1/ann", "judge.model=~/ann/judge"]
     state = manifest(*changes, cohort="/home/ann/s.yml", inputs={"/home/ann/ward.csv": "abcdef"})
     state.notebooks["10_a"] = receipt(writes={"tables/a.csv": "0"})
@@ -129,7 +132,7 @@ def test_provenance_has_no_path_or_address_and_of_restricted_data_no_name_or_has
     page = provenance(state, restricted, {}, downloads)
     everything = page + "".join(downloads.files.values())
     assert "ann" not in everything
-    assert all(fact in page for fact in ("1.2.3", "Seed 7", "1.5 minutes", "<td>bert</td>"))
+    assert all(fact in page for fact in ("1.2.3", "Seed 7", "1.5 minutes", "<td>bert</td>", COMMIT))
     assert ["ward.csv" in everything, "abcdef" in everything] == [not restricted] * 2
     assert ("withheld" in downloads.files["downloads/run/table_chapters.csv"]) == restricted
 
@@ -142,10 +145,10 @@ def test_the_methods_paragraph_follows_the_settings_and_the_saved_facts(tmp_path
     (tmp_path / "records/study.json").write_text(json.dumps(study))
     parts = pd.DataFrame({"part": ["train"] * 9 + ["test"] * 3})
     parts.to_parquet(tmp_path / "records/iid.parquet")
-    model = "task,encoder,fine_tuned,layer,layers,pooling\nbinary,bert,False,5,6,cls\n"
+    model = "task,encoder,fine_tuned,layer,layers,pooling\nbinary,bert,True,5,6,first\n"
     (tmp_path / "tables/model.csv").write_text(model)
     state, downloads = manifest("sae.k=3", "classifier.encoder=/home/ann/bert"), Downloads("run")
-    tables = [f"tables/{name}.csv" for name in ("classifier", "model", "sae_quality")]
+    tables = [f"tables/{name}.csv" for name in ("model", "sae_quality")]
     state.notebooks["a"] = receipt(writes=dict.fromkeys(["records/study.json", *tables]))
 
     assert "Out of date" in methods(state, tmp_path, {"a": "changed"}, downloads)

@@ -57,6 +57,11 @@ def field_tests(first: pd.DataFrame, second: pd.DataFrame, seed: int) -> pd.Data
     return tests.assign(q=benjamini_hochberg(tests.p))
 
 
+def _mean(value: float) -> str:
+    """Three figures would give every class the same year of birth."""
+    return f"{value:,.0f}" if 1000 <= value < 10_000 else number(value)
+
+
 def field_table(
     tests: pd.DataFrame, cohort: Cohort, sides: tuple[str, ...], restricted: bool
 ) -> Html:
@@ -67,7 +72,7 @@ def field_table(
     cells = [shown.field, shown.field.map(wording).fillna("")]
     for side in (1, 2):
         pairs = zip(shown[f"mean_{side}"], shown[f"sd_{side}"], strict=True)
-        spelt = ["" if pd.isna(m) else f"{number(m)}\u00a0±\u00a0{number(sd)}" for m, sd in pairs]
+        spelt = ["" if pd.isna(m) else f"{_mean(m)}\u00a0±\u00a0{number(sd)}" for m, sd in pairs]
         cells.append(pd.Series(spelt, shown.index))
     cells += [shown.test, shown.effect, shown.p.map(p_value), shown.q.map(p_value)]
     headers = ["field", "wording", *sides, "test", "effect", "p", "q"]

@@ -7,7 +7,8 @@ from urllib.parse import quote
 
 from monosem.report import standalone
 from monosem.report.names import NAMES
-from monosem.report.standalone import plain
+from monosem.report.page import plain
+from monosem.report.svg import Key
 
 FOLDER = "downloads"
 FORMATS = {"csv": "CSV", "tex": "LaTeX", "svg": "SVG", "txt": "Text"}
@@ -16,6 +17,7 @@ _PIECES = re.compile(
     r'|<label for="ms-tabs-[^"]*-(?P<place>\d+)">(?P<label>[^<]*)</label>|<div\b|</div>',
     re.DOTALL,
 )
+_KEY = re.compile(r'<span style="color: (#\w+)">●</span> ([^<]*)')  # of `maps.colour_key`
 _OWN_WORDS = {word for name in NAMES.values() for word in name.split(", ")}
 
 
@@ -35,11 +37,12 @@ class Downloads:
     def linked(self, markup: str, section: str) -> str:
         """An output with its links. Its files are kept."""
         depth, tabs = 0, dict[int, tuple[str, str]]()  # the open tabs, by their panels' depths
+        key = _KEY.findall(markup)
 
         def visit(piece: re.Match[str]) -> str:
             nonlocal depth
             if piece["caption"] is not None:
-                links = self._figure(piece["content"], piece["caption"], section, [*tabs.values()])
+                links = self._figure(piece, section, [*tabs.values()], key)
                 return piece[0].replace("</figcaption>", f"{links}</figcaption>")
             if piece["place"]:
                 label = plain(piece["label"])
@@ -64,13 +67,16 @@ class Downloads:
             links.append(f'<a href="{self.root}{quote(path)}" download>{FORMATS[suffix]}</a>')
         return f' <span class="ms-files">{" ".join(links)}</span>' if links else ""
 
-    def _figure(self, content: str, caption: str, section: str, tabs: list[tuple[str, str]]) -> str:
+    def _figure(
+        self, piece: re.Match[str], section: str, tabs: list[tuple[str, str]], key: Key
+    ) -> str:
+        content, caption = piece["content"], plain(piece["caption"])
         kind = "table" if "<table" in content else "figure"
         words = [kind * (not slug(section).startswith(kind)), slug(section)]
         place = "_".join(filter(None, [*words, *(word for _, word in tabs)]))
         taken = {path.rpartition("/")[2].rpartition(".")[0] for path in self.files}
         stem = next(name for n in count(1) if (name := place + f"_{n}" * (n > 1)) not in taken)
         # Away from the page, the caption has to say which tab this was.
-        told = [label for label, _ in tabs if label not in plain(caption)]
-        full = ". ".join([*told, plain(caption)])
-        return self.offer(stem, standalone.files(content, full, slug(self.page) + f":{stem}"))
+        told = [label for label, _ in tabs if label not in caption]
+        full = ". ".join([*told, caption])
+        return self.offer(stem, standalone.files(content, full, f"{slug(self.page)}:{stem}", key))

@@ -124,7 +124,7 @@ def matrix(values: pd.DataFrame, label: str, limit: float | None = None) -> Figu
     size = 2 + 0.09 * rows + 0.55 * values.shape[1], 0.7 + 0.05 * columns + 0.24 * len(values)
     fig = Figure(size, layout="constrained")
     scale = {"cmap": DIVERGING, "vmin": -limit, "vmax": limit, "cbar_kws": {"label": label}}
-    ax = sns.heatmap(values, annot=True, fmt=".2f", yticklabels=True, ax=fig.subplots(), **scale)
+    ax = sns.heatmap(values, annot=True, fmt="z.2f", yticklabels=True, ax=fig.subplots(), **scale)
     ax.set(xlabel=None, ylabel=None)
     ax.set_xticks(ax.get_xticks(), values.columns, rotation=35, ha="right")
     ax.tick_params("y", rotation=0)

@@ -39,7 +39,11 @@ def table(head: Sequence[Row], body: Sequence[Row], caption: str, label: str) ->
         lines += [rf"\begin{{longtable}}{{{layout}}}", rf"{title}\\", *top, r"\endfirsthead"]
         lines += [*top, r"\endhead", *rest, r"\end{longtable}}"]
     else:
-        lines = [r"% \usepackage{array,booktabs,graphicx}", r"\begin{table}\centering\small", title]
+        lines = [
+            r"% \usepackage{array,booktabs,graphicx}",
+            r"\begin{table}\centering\footnotesize",
+            title,
+        ]
         lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
         lines += [rf"\begin{{tabular}}{{{layout}}}", *top, *rest, r"\end{tabular}}", r"\end{table}"]
     return "\n".join(lines) + "\n"

@@ -1,8 +1,9 @@
 """Pieces of a page. Text that comes from a cohort is escaped here, and so stays text."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from html import escape
+from html import escape, unescape
 from importlib.resources import files
 from itertools import count
 from zlib import crc32
@@ -39,6 +40,11 @@ class Html:
         body = f"<h1>{escape(title)}</h1>{self._repr_html_()[0]}"
         look = "font-family: sans-serif; max-width: 60em; margin: auto"
         return f'<!doctype html><html lang="en">{head}<body style="{look}">{body}</body></html>'
+
+
+def plain(markup: str) -> str:
+    """The text of some markup."""
+    return unescape(re.sub("<[^>]*>", "", markup.replace("<br>", "; ")))
 
 
 def say(*paragraphs: str) -> Html:

@@ -5,39 +5,33 @@ monosem wrote that markup and escaped all text in it, which is why patterns suff
 """
 
 import re
-import textwrap
-from html import escape, unescape
+from html import unescape
 
-from monosem.report import latex
+from monosem.report import latex, svg
 from monosem.report.latex import Row
+from monosem.report.page import plain
 from monosem.report.spreadsheet import rows_to_csv
 
-XML = '<?xml version="1.0" encoding="utf-8"?>\n'
-TILE, GAP, LINE = 120, 6, 11  # points
 NUMBER = r"(−?(?:\d{1,3}(?:,\d{3})+|\d+(?:\.\d+)?(?:e[−+]\d+)?)|undefined)"
 # Cells of these shapes are split into columns of plain numbers, with these words in the header.
 SHAPES = {
     NUMBER: [""],
     rf"{NUMBER} \[{NUMBER},\s{NUMBER}\]": ["", " low", " high"],
     rf"{NUMBER} \[{NUMBER},\s{NUMBER}\]; n = {NUMBER}": ["", " low", " high", " n"],
+    rf"{NUMBER}\s±\s{NUMBER}": [" mean", " SD"],
     rf"{NUMBER}\s±\s{NUMBER}\s\({NUMBER}\)": [" mean", " SD", " median"],
 }
 
 
-def plain(markup: str) -> str:
-    """The text of some markup."""
-    return unescape(re.sub("<[^>]*>", "", markup.replace("<br>", "; ")))
-
-
-def files(markup: str, caption: str, label: str) -> dict[str, str]:
+def files(markup: str, caption: str, label: str, key: svg.Key = ()) -> dict[str, str]:
     """What a captioned piece of a page can be saved as, by suffix."""
     if "<table" in markup:
         head, body = map(_rows, markup.rpartition("</thead>")[::2])
         return {"csv": _csv(head, body), "tex": latex.table(head, body, caption, label)}
     if markup.startswith("<svg "):
-        return {"svg": XML + markup}
+        return {"svg": svg.chart(markup, key)}
     if markup.startswith('<div class="ms-gallery"'):
-        return {"svg": _gallery(markup, caption)}
+        return {"svg": svg.gallery(markup)}
     maps = "\n".join(_heatmaps(markup))
     return {"tex": f"% \\usepackage{{xcolor}}\n{maps}"} if maps else {}
 
@@ -85,33 +79,3 @@ def _heatmaps(markup: str) -> list[str]:
         if tokens:
             maps.append(latex.heatmap(plain(", ".join(filter(None, [method, route]))), tokens))
     return maps
-
-
-def _gallery(markup: str, caption: str) -> str:
-    """Rows of pictures, with their headings, labels and credits, as one SVG."""
-    tile = r'<svg [^>]*(viewBox="[^"]*")[^>]*>(.*?)</svg><div>(.*?)</div>'
-    rows = [(row.partition("</b>")[0], re.findall(tile, row)) for row in markup.split("<b>")[1:]]
-    width = max([4, *(len(tiles) for _, tiles in rows)]) * (TILE + GAP)
-    parts, y = [], 0
-
-    def write(text: str, x: int, top: int, room: int, weight: str = "normal") -> int:
-        lines = textwrap.wrap(plain(text), room // 5)
-        for i, line in enumerate(lines, 1):
-            at = f'x="{x}" y="{top + i * LINE}" font-weight="{weight}"'
-            parts.append(f"<text {at}>{escape(line)}</text>")
-        return top + len(lines) * LINE + GAP
-
-    for heading, tiles in rows:
-        y = top = write(heading, 0, y, width, "bold")
-        for place, (view, drawn, label) in enumerate(tiles):
-            x, linked = place * (TILE + GAP), drawn.replace("<image href", "<image xlink:href")
-            box = f'x="{x}" y="{top}" width="{TILE}" height="{TILE}" {view}'
-            parts.append(f"<svg {box}>{linked}</svg>")
-            y = max(y, write(label, x, top + TILE, TILE))
-    y = write(markup.partition("<small>")[2], 0, y, width)
-    return (
-        f'{XML}<svg xmlns="http://www.w3.org/2000/svg" xmlns:xlink="http://www.w3.org/1999/xlink" '
-        f'width="{width}pt" height="{y}pt" viewBox="0 0 {width} {y}" font-size="9" '
-        f'font-family="Arial, sans-serif" role="img" aria-label="{escape(caption)}">'
-        f'<rect width="{width}" height="{y}" fill="#fff"/>{"".join(parts)}</svg>'
-    )

@@ -44,8 +44,8 @@ def sentences(manifest: Manifest, folder: Path) -> Iterator[str]:
 
     if DESCRIPTION in written:
         yield from _people(folder)
-    if "tables/classifier.csv" in written:
-        yield _classifier(s, saved("model"))
+    if (models := saved("model")) is not None:
+        yield _classifier(s, models)
     if "tables/sae_quality.csv" in written:
         yield (
             f"A {name(s.sae.variant)} sparse autoencoder (SAE) with expansion {s.sae.expansion} "
@@ -112,19 +112,24 @@ def _people(folder: Path) -> Iterator[str]:
     yield "All people were simulated. " * study["simulated"] + "Each record was written as text."
 
 
-def _classifier(s: Settings, models: pd.DataFrame | None) -> str:
+def _classifier(s: Settings, models: pd.DataFrame) -> str:
     c = s.classifier
     tuned = (
         f"was fine-tuned for each task ({c.epochs} epochs or at least {c.min_steps} steps, batches "
         f"of {c.batch_size}, learning rate {c.learning_rate:g}), keeping the weights with the "
         "lowest validation loss"
     )
-    if models is None:
-        return f"The encoder {shareable(c.encoder)} {tuned}, and its last layer was explained."
-    if not models.fine_tuned.any():
+    if models.fine_tuned.all():  # that is, before this run
         tuned = "had been fine-tuned beforehand and was used unchanged"
-    elif not models.fine_tuned.all():
+    elif models.fine_tuned.any():
         tuned += ", except where it already was a classifier of the task's classes"
-    sites = (f"{m.layer} of {m.layers} ({m.pooling} pooling)" for m in models.itertuples())
-    site = " or ".join(dict.fromkeys(sites))
-    return f"The encoder {shareable(c.encoder)} {tuned}. Explanations were taken at layer {site}."
+    pooled = models.pooling.replace("first", "first-token")
+    sites = models.layer.astype(str) + " of " + models.layers.astype(str) + ", with " + pooled
+    sites = " or ".join(sites.unique())
+    said = f"The encoder {shareable(c.encoder)} {tuned}. It was explained at layer {sites} pooling."
+    if (models.layer < models.layers).any():
+        said += (
+            " As blocks follow that layer, feature ablation was exact for "
+            f"{s.attribution.ablations} units or features a patient."
+        )
+    return said

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from monosem.classifier.revisions import REVISIONS
 from monosem.report.downloads import Downloads
 from monosem.report.page import Html, say
 from monosem.report.tables import table
@@ -54,7 +55,16 @@ def _inputs(manifest: Manifest, restricted: bool) -> Html:
         rows.append(("Images", "all, with their names", digest))
     models = {"Encoder": manifest.encoder_files, "Image model": manifest.image_model_files}
     rows += [(kind, *file) for kind, files in models.items() for file in files.items() if file[1]]
-    return table(pd.DataFrame(rows, columns=["input", "file", "SHA-256"]), "What the run read.")
+    named = [part for v in flatten(manifest.settings).values() for part in _as_list(v)]
+    rows += [("Model", model, commit) for model, commit in REVISIONS.items() if model in named]
+    return table(
+        pd.DataFrame(rows, columns=["input", "name", "hash"]),
+        "Files with their SHA-256, and those models of the settings that are pinned to a commit.",
+    )
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _chapters(manifest: Manifest, restricted: bool, stale: Mapping[str, str]) -> Html:
