@@ -1,4 +1,5 @@
 import io
+import socket
 import subprocess
 
 import nbformat
@@ -7,9 +8,11 @@ import pytest
 from projects import ROOT, monosem
 
 from monosem.errors import UserError
+from monosem.run.build import build_book
 from monosem.run.lab import strip_outputs
 from monosem.run.project import Project
 from monosem.run.settings import SCALES, flatten, load_settings
+from monosem.run.start import Choices
 
 
 @pytest.mark.parametrize(
@@ -21,6 +24,7 @@ from monosem.run.settings import SCALES, flatten, load_settings
         (["--set", "sae.expansoin=4"], "Did you mean sae.expansion"),
         (["--set", "sae.k=-1"], "sae.k: Input should be greater than 0"),
         (["--set", "sae.k"], "key=value"),
+        (["--scheduler", "tpc://127.0.0.1:8786"], "like tcp://HOST:8786"),
         (["--only", "nothing"], "40_attribution"),
     ],
 )
@@ -36,6 +40,21 @@ def test_a_folder_that_is_not_a_run_is_left_alone(tmp_path, name):
     (tmp_path / name).write_text("{}")
     monosem("book", "--scale", "smoke", "--out", tmp_path, status=2)
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "{}")]
+
+
+def test_a_cluster_is_checked_before_the_first_notebook(tmp_path, monkeypatch):
+    monkeypatch.setattr("monosem.run.cluster.PATIENCE", 0.2)
+    with socket.socket() as deaf, pytest.raises(UserError, match="No Dask scheduler"):
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        build_book(Choices(scale="smoke", out=tmp_path / "run", scheduler=address))
+    assert not (tmp_path / "run").exists()
+
+
+def test_help_imports_no_heavy_library():
+    imported = monosem("--help", PYTHONPROFILEIMPORTTIME="1").stderr.split()
+    assert "typer" in imported
+    assert not {"numpy", "nbformat", "pandas", "torch"} & set(imported)
 
 
 def test_prepare_prints_everybody_with_the_finest_class():

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
+from monosem.run.cluster import check_cluster
 from monosem.run.execute import execute
 from monosem.run.fetch import fetch
 from monosem.run.folder import is_run
@@ -27,6 +28,8 @@ def build_book(choices: Choices, only: str | None = None) -> Path:
     @cache
     def get_ready() -> None:
         fetch(choices, asked)
+        if choices.scheduler:
+            _say(f"Workers at {choices.scheduler}: {check_cluster(choices.scheduler)}")
 
     if not is_run(folder):  # an earlier run may be up to date, and then needs nothing
         get_ready()

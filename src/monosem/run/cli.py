@@ -24,6 +24,12 @@ def _home(path: Path | None) -> Path | None:
     return path and path.expanduser()  # a shell may leave the ~ in DATA=~/files alone
 
 
+def _address(address: str | None) -> str | None:
+    if address and not re.fullmatch(r"((tcp|tls|ucx|wss?)://)?[^\s/]+:\d{1,5}", address):
+        raise UserError(f"Write the scheduler's address like tcp://HOST:8786, not {address!r}.")
+    return address
+
+
 Cohort = Annotated[str, typer.Option(help="simulated, nhanes, adni, or a study file.")]
 Data = Annotated[
     Path | None, typer.Option(help="The folder of the NHANES or ADNI files.", callback=_home)
@@ -43,7 +49,7 @@ Out = Annotated[
 Only = Annotated[str | None, typer.Option(help="This notebook and no other.")]
 Scheduler = Annotated[
     str | None,
-    typer.Option(metavar="ADDRESS", help="Run independent jobs on this Dask scheduler's workers."),
+    typer.Option(metavar="ADDRESS", help="Run jobs on this Dask cluster.", callback=_address),
 ]
 
 

@@ -16,14 +16,13 @@ from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 
 from monosem.errors import BuildError, UserError
-from monosem.run.current import VARIABLE
+from monosem.run.current import CHECKPOINTS, SCHEDULER, VARIABLE
 from monosem.run.files import file_hash, write_text
 from monosem.run.manifest import Manifest, Receipt, Trace
 from monosem.run.staleness import code_cells, code_hash
 from monosem.run.start import Choices
 from monosem.run.tether import tether
 
-SCHEDULER, CHECKPOINTS = "MONOSEM_SCHEDULER", "MONOSEM_CHECKPOINTS"
 KERNEL_OPTIONS = (
     "--log-level=CRITICAL",  # or it reports its own shutdown
     "--ext=monosem.run.collector",

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from monosem.errors import UserError
 from monosem.run.files import atomic
+from monosem.run.source import PACKAGE
 
-PACKAGE = Path(__file__).parents[1]
 TEMPLATE = PACKAGE / "template"  # only a wheel has it
 
 

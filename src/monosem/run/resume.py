@@ -7,9 +7,9 @@ from pathlib import Path
 
 from nbformat import NotebookNode
 
-import monosem
 from monosem.run.files import file_hash, value_hash
 from monosem.run.manifest import Manifest
+from monosem.run.source import PACKAGE
 from monosem.run.staleness import code_hash
 
 FOLDER = "checkpoints"
@@ -23,7 +23,7 @@ def open_checkpoints(
     What it does depend on is known only once it has finished. If it runs `alone`, nothing has
     checked the earlier notebooks' files against their receipts.
     """
-    source = [file_hash(path) for path in sorted(Path(monosem.__file__).parent.rglob("*.py"))]
+    source = [file_hash(path) for path in sorted(PACKAGE.rglob("*.py"))]  # as it is by now
     choices = manifest.model_dump(
         include={"versions", "settings", "encoder_files", "images", "image_model_files"}
     )
