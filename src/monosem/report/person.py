@@ -90,8 +90,8 @@ def _features(person: Person) -> Html:
     rows = [(str(f), name, field, signed(effect)) for f, name, field, effect in person.features]
     frame = pd.DataFrame(rows, columns=["Feature", "Name", "Here, mostly on", "Effect"])
     caption = (
-        "The features that most change the log-odds, against a record of typical values "
-        "(Integrated Gradients). This is a second view, and no breakdown of the bars above."
+        "The features that most change the log-odds, by firing more or less than on a record of "
+        "typical values (Integrated Gradients). They are no breakdown of the bars above."
     )
     if not any(frame.Name):
         return table(frame.drop(columns="Name"), f"{caption} The run has no names for them.")
@@ -127,7 +127,7 @@ def overview(
     if pages:
         listing = f"<h2>Reports</h2>{_notice(caution()).markup}{listing}"
     else:
-        more = f"{len(rows)} of {total:,} people. `.report(id)` shows another's report."
+        more = f"{len(rows)} of {total:,} people. The method report(id) shows another's report."
         listing = captioned(listing, more).markup
     return Html(f'<article class="ms-person">{listing}</article>')
 
