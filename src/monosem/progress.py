@@ -10,4 +10,5 @@ T = TypeVar("T")
 
 def progress(items: Iterable[T], what: str) -> Iterable[T]:
     """The same items, with a bar that appears only if they take a while."""
-    return tqdm(items, desc=f"  {what}", leave=False, delay=1, ncols=80)
+    # All on one line: a notebook or a log cannot move the cursor up to an outer bar.
+    return tqdm(items, desc=f"  {what}", leave=False, delay=1, ncols=80, position=0)

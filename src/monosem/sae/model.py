@@ -75,9 +75,7 @@ class SparseAutoencoder(nn.Module, ABC):
 
     def preactivate(self, x: Hidden) -> Features:
         """The encoder's linear part."""
-        # `product` is the faster in float32, but on a large dictionary the slower in bfloat16.
-        linear = nn.functional.linear if torch.is_autocast_enabled(x.device.type) else product
-        return linear(x - self.decoder_bias, self.encoder, self.encoder_bias)
+        return product(x - self.decoder_bias, self.encoder, self.encoder_bias)
 
     def error(self, a: Features, x: Hidden) -> Hidden:
         """What the features leave unexplained of a standardised input."""
