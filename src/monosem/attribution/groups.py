@@ -32,6 +32,11 @@ class Group:
         return settings.alone() if self.check else settings
 
 
+def shown_group(study: Study) -> str:
+    """The group whose records a page may show."""
+    return "made_up" if study.restricted else "iid"
+
+
 def groups(study: Study, task: str, settings: PatientSettings, seed: int) -> dict[str, Group]:
     """Test patients of each split, the optimizers' two halves, made-up records and the checks."""
     sample = settings.binary if task == "binary" else settings.other

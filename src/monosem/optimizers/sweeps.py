@@ -1,12 +1,16 @@
 """The candidates of B.3's sweeps, and the rule that chooses among them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from math import ceil
 from typing import NamedTuple
 
 import pandas as pd
+from jaxtyping import Float
+from torch import Tensor
 
-from monosem.optimizers.settings import FourLambdas, OptimizerSettings
+from monosem.cohorts.text import Field
+from monosem.optimizers.constraint import feature_umap
+from monosem.optimizers.settings import ConstraintSettings, FourLambdas, OptimizerSettings
 
 TERMS = ("log_ris", "log_ros", "density", "similarity")
 
@@ -74,3 +78,19 @@ def standings(curves: pd.DataFrame, terms: Iterable[str] = TERMS) -> pd.DataFram
     last["rank"] = last[eligible].rank(na_option="bottom").mean(axis=1)
     best = last.sort_values(["rank", "similarity"], kind="stable").index[0]
     return last.assign(chosen=last.index == best, n=held_out.n.iloc[0]).reset_index()
+
+
+def constraint_layouts(
+    scores: Mapping[str, Float[Tensor, "patients fields"]],
+    patients: Sequence[str],
+    fields: Sequence[Field],
+    settings: ConstraintSettings,
+) -> pd.DataFrame:
+    """Where the constraint's UMAP puts each patient, for each candidate and field."""
+    rows = [
+        (label, field.subgroup, field.name, patient, *u)
+        for label, phi in scores.items()
+        for field, layout in zip(fields, feature_umap(phi, settings).tolist(), strict=True)
+        for patient, u in zip(patients, layout, strict=True)
+    ]
+    return pd.DataFrame(rows, columns=["panel", "subgroup", "field", "patient", "u1", "u2"])

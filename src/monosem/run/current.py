@@ -136,6 +136,10 @@ class Run:
             TRACE.reads[name] = file_hash(path)
         return path
 
+    def load(self, kind: Any, *names: str) -> Any:
+        """A model or a result that earlier notebooks saved, through its class's `load`."""
+        return kind.load(*map(self.read, names))
+
     def write(self, name: str, writer: Callable[[Path], object]) -> None:
         """Have `writer` fill a file, which appears only when it is whole."""
         _refuse_in_job()
