@@ -115,9 +115,9 @@ def _people(folder: Path) -> Iterator[str]:
 def _classifier(s: Settings, models: pd.DataFrame) -> str:
     c = s.classifier
     tuned = (
-        f"was fine-tuned for each task ({c.epochs} epochs or at least {c.min_steps} steps, batches "
-        f"of {c.batch_size}, learning rate {c.learning_rate:g}), keeping the weights with the "
-        "lowest validation loss"
+        f"was fine-tuned for each task ({c.epochs} epoch{'s' * (c.epochs > 1)} or at least "
+        f"{c.min_steps} steps, batches of {c.batch_size}, learning rate {c.learning_rate:g}), "
+        "keeping the weights with the lowest validation loss"
     )
     if models.fine_tuned.all():  # that is, before this run
         tuned = "had been fine-tuned beforehand and was used unchanged"
