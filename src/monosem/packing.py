@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import inspect
 import io
 import json
 import tempfile
@@ -20,7 +21,8 @@ DIGEST = 32  # bytes
 
 def has_format(value: object) -> bool:
     """Whether this is one of monosem's models or results that save and load themselves."""
-    return _is_ours(value) and hasattr(value, "save") and hasattr(value, "load")
+    load = inspect.getattr_static(value, "load", None) if _is_ours(value) else None
+    return isinstance(load, classmethod | staticmethod)
 
 
 def pack(value: Any) -> bytes:
