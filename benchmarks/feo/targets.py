@@ -10,7 +10,7 @@ import pandas as pd
 from interacting import write_study
 
 from monosem.metrics.scores import as_chosen
-from monosem.report.names import BEYOND, name
+from monosem.report.names import PAPERS, name
 from monosem.report.spreadsheet import read_csv
 from monosem.run.build import build_book
 from monosem.run.start import Choices
@@ -41,7 +41,7 @@ def targets(run: Path, interacting: bool) -> pd.DataFrame:
     """Means over test patients, except RIS, whose long tail calls for the median."""
     values = measured(run)
     means, faith = values.groupby(["metric", "seed"]).mean(), values.loc["faithfulness"]
-    feo, papers = ("feo", "chosen"), [key for key in values if key[0] not in BEYOND]
+    feo, papers = ("feo", "chosen"), [key for key in values if key[0] in PAPERS]
     few = faith[faith["shapley", "input"].notna()].groupby("seed").mean()
     shapley, lookup = few["shapley", "input"], few["additive", "input"]
     if interacting:

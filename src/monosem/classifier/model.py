@@ -172,7 +172,7 @@ class Classifier(nn.Module):
             head = MeanHead(config.hidden_size, about["classes"])
         classifier = cls(encoder, Tokenizer.from_str(about["tokenizer"]), head)
         classifier.load_state_dict(weights)
-        return classifier.at(about.get("layer", classifier.depth)).to(best_device())
+        return classifier.at(about["layer"]).to(best_device())
 
     def _encode(self, ids: Tensor, mask: Tensor | None) -> ModelOutput:
         return self.encoder(input_ids=ids, attention_mask=mask)

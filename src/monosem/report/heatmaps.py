@@ -10,7 +10,7 @@ from monosem.attribution.explanations import Explanations, Key
 from monosem.cohorts.study import Cohort, Study
 from monosem.report.figures import DIVERGING, figure, matrix
 from monosem.report.names import name
-from monosem.report.page import Html, captioned, say, tabs
+from monosem.report.page import TOO_FEW, Html, captioned, say, tabs
 from monosem.report.tables import large_enough, number
 
 
@@ -87,7 +87,7 @@ def profile_figure(profiles: pd.DataFrame, people: Cohort, restricted: bool) -> 
     for label in people.classes:
         own = large_enough(profiles[profiles["class"] == label], restricted)
         if own.empty:
-            panels[label] = say("Too few people to show.")
+            panels[label] = TOO_FEW
             continue
         own = own.assign(column=[name(*key) for key in zip(own.method, own.route, strict=True)])
         values = own.pivot_table("value", "field", "column", sort=False).rename(index=wording)
