@@ -30,7 +30,6 @@ def write_run(folder, study, models, faithfulness, scale="smoke"):
         seeds=[0],
         versions={},
         inputs={},
-        encoder_files={},
     )
 
     def notebook(name, section, writers):

@@ -40,7 +40,7 @@ SIZES = AttributionSettings(steps=2, samples=2, baselines=2, neighbours=1)
 def kernel(tmp_path, monkeypatch):
     """A function that gives the run as a new kernel of the same notebook would see it."""
     about = {"cohort": "simulated", "data_folder": None, "scale": "smoke", "seeds": [0]}
-    empty = {"versions": {}, "inputs": {}, "encoder_files": {}}
+    empty = {"versions": {}, "inputs": {}}
     Manifest(**about, **empty, settings=Settings().model_dump(mode="json")).save(tmp_path)
     monkeypatch.setenv(current.VARIABLE, str(tmp_path))
 

@@ -26,7 +26,7 @@ MODEL, COMMIT = next(iter(REVISIONS.items()))
 
 
 def manifest(*changes, **fields):
-    known = {"cohort": "simulated", "data_folder": None, "inputs": {}, "encoder_files": {}}
+    known = {"cohort": "simulated", "data_folder": None, "inputs": {}}
     settings = load_settings("smoke", changes).model_dump(mode="json")
     versions = dict.fromkeys(LIBRARIES, "1.2.3")
     return Manifest(

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 # Leading apostrophes count as part of a formula, so that the escape can be undone exactly.
-_FORMULA = re.compile(r"'*(=|[-+@\t\r](?![\d.]*$))")
+_FORMULA = re.compile(r"'*(=|[-+@\t\r](?![\d.]*$|[\d.]+e[-+]?\d+$))")
 TEXT_COLUMNS = ("patient", "class", "field", "subgroup", "name")  # "007" and "NA" are text here
 
 

@@ -21,7 +21,7 @@ def banner(manifest: Manifest, restricted: bool, receipt: Receipt | None = None)
     of_cohort = not receipt or "cohort" in receipt.settings
     if of_cohort or (receipt and any(not file.startswith(IMAGE_FILES) for file in receipt.reads)):
         text = f"Cohort <b>{escape(manifest.cohort_name)}</b>, scale {scale}"
-        if manifest.cohort_name == "simulated":
+        if manifest.cohort == "simulated":
             text += (
                 " <b>The people are simulated:</b> nothing here is a finding about real patients."
             )

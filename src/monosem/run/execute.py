@@ -59,6 +59,7 @@ def execute(
     environment.setdefault("TQDM_MININTERVAL", "0.5" if sys.stderr.isatty() else "20")
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     with tether() as held:
+        environment["TMPDIR"] = str(held.scratch)  # so that a killed kernel leaves no model behind
 
         class OwnKernel(AsyncKernelManager):
             """This interpreter, whatever kernels are registered, on sockets that only we reach."""

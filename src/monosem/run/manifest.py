@@ -52,10 +52,9 @@ class Manifest(BaseModel):
     seeds: list[int]
     versions: dict[str, str]
     inputs: dict[str, str | None]  # the hash of each of the cohort's files
-    encoder_files: dict[str, str | None]  # of an encoder that is read from a folder
+    model_files: dict[str, list[list[str]]] = {}  # by section: names and hashes of folders' files
     images_folder: str | None = None  # with none, the sample photographs are used
     images: str | None = None  # the hash of that folder's images
-    image_model_files: dict[str, str | None] = {}
     notebooks: dict[str, Receipt] = {}
     book: str | None = None  # the hash of what html/ was built from
     book_is_public: bool = False  # whether html/ may show people
@@ -93,8 +92,7 @@ class Manifest(BaseModel):
         if section == "image_source":
             return {"images": self.images, "restricted": self.images_are_restricted}
         value = self.settings.get(section)
-        models = {"classifier": self.encoder_files, "images": self.image_model_files}
-        return [value, models[section]] if section in models else value
+        return [value, files] if (files := self.model_files.get(section)) else value
 
     def save(self, folder: Path) -> None:
         """Write run.json, and before it a copy with a checksum."""

@@ -53,8 +53,7 @@ def _inputs(manifest: Manifest, restricted: bool) -> Html:
     if manifest.images:
         digest = WITHHELD if manifest.images_are_restricted else manifest.images
         rows.append(("Images", "all, with their names", digest))
-    models = {"Encoder": manifest.encoder_files, "Image model": manifest.image_model_files}
-    rows += [(kind, *file) for kind, files in models.items() for file in files.items() if file[1]]
+    rows += [("Model", name, h) for files in manifest.model_files.values() for name, h in files]
     named = [part for v in flatten(manifest.settings).values() for part in _as_list(v)]
     rows += [("Model", model, commit) for model, commit in REVISIONS.items() if model in named]
     return table(

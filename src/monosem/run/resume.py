@@ -9,7 +9,7 @@ from nbformat import NotebookNode
 
 from monosem.run.files import file_hash, value_hash
 from monosem.run.manifest import Manifest
-from monosem.run.source import PACKAGE
+from monosem.run.source import source_hash
 from monosem.run.staleness import code_hash
 
 FOLDER = "checkpoints"
@@ -23,17 +23,14 @@ def open_checkpoints(
     What it does depend on is known only once it has finished. If it runs `alone`, nothing has
     checked the earlier notebooks' files against their receipts.
     """
-    source = [file_hash(path) for path in sorted(PACKAGE.rglob("*.py"))]  # as it is by now
-    choices = manifest.model_dump(
-        include={"versions", "settings", "encoder_files", "images", "image_model_files"}
-    )
+    choices = manifest.model_dump(include={"versions", "settings", "model_files", "images"})
     earlier = {
         file: file_hash(folder / file) if alone else digest
         for other, receipt in manifest.notebooks.items()
         for file, digest in receipt.writes.items()
         if other < name and not file.startswith("notebooks/")  # those hold the time of day
     }
-    key = value_hash([code_hash(notebook), source, choices, manifest.data, earlier])
+    key = value_hash([code_hash(notebook), source_hash(), choices, manifest.data, earlier])
     current = folder / FOLDER / name / key[:16]
     for outdated in set(current.parent.glob("*/")) - {current}:
         shutil.rmtree(outdated)

@@ -23,11 +23,15 @@ def loaded_modules() -> list[str]:
     ]
 
 
+def source_hash() -> str:
+    """The hash of all of monosem's source, as it is now."""
+    return value_hash([file_hash(path) for path in sorted(PACKAGE.rglob("*.py"))])
+
+
 @cache  # a process keeps the code that it imported, whatever happens to the files afterwards
 def installation() -> dict[str, str]:
     """What has to be alike on two machines for a job to mean the same on both."""
-    source = value_hash([file_hash(path) for path in sorted(PACKAGE.rglob("*.py"))])
-    return {"monosem": source[:12], "Python": "{}.{}".format(*sys.version_info)} | {
+    return {"monosem": source_hash()[:12], "Python": "{}.{}".format(*sys.version_info)} | {
         # What follows the plus names the build, as in 2.13.0+cpu.
         name: version(name).partition("+")[0]
         for name in COMPUTING

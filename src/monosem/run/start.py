@@ -22,6 +22,13 @@ LIBRARIES = [
     *("numpy", "pandas", "scipy", "scikit-learn", "matplotlib", "seaborn"),
     *("pillow", "scikit-image"),
 ]
+# The key that names a model or several, in each section that has one.
+MODELS = {
+    "classifier": "encoder",
+    "comparison": "encoders",
+    "audit": "tokenizer",
+    "images": "model",
+}
 
 
 @dataclass(frozen=True)
@@ -57,12 +64,10 @@ def start_run(choices: Choices) -> Iterator[Manifest]:
         seeds=list(range(settings.seed, settings.seed + settings.repeats)),
         versions={"python": platform.python_version()} | {n: version(n) for n in LIBRARIES},
         inputs={str(path.resolve()): file_hash(path) for path in sources},
-        encoder_files={},
         images_folder=str(choices.images.resolve()) if choices.images else None,
         images=_images_hash(choices.images, images) if choices.images else None,
     )
-    manifest.encoder_files = _local_model(manifest.settings["classifier"], "encoder")
-    manifest.image_model_files = _local_model(manifest.settings["images"], "model")
+    manifest.model_files = {s: _local_models(manifest.settings[s], k) for s, k in MODELS.items()}
     folder = choices.folder
     with locked(folder):
         earlier = earlier_manifest(folder)
@@ -77,13 +82,15 @@ def start_run(choices: Choices) -> Iterator[Manifest]:
         yield manifest
 
 
-def _local_model(section: dict[str, Any], key: str) -> dict[str, str | None]:
-    """The hashes of a model that is a folder, whose path is made absolute for the notebooks."""
-    folder = Path(section[key])
-    files = {path.name: file_hash(path) for path in sorted(folder.glob("*"))}
-    if files:
-        section[key] = str(folder.resolve())
-    return files
+def _local_models(section: dict[str, Any], key: str) -> list[list[str]]:
+    """The hashes of the models that are folders, whose paths become absolute for the notebooks."""
+    several = isinstance(section[key], list)
+    names = section[key] if several else [section[key]]
+    folders = {name: Path(name).resolve() for name in names if Path(name).is_dir()}
+    names = [str(folders.get(name, name)) for name in names]
+    section[key] = names if several else names[0]
+    paths = (path for folder in folders.values() for path in sorted(folder.iterdir()))
+    return [[f"{p.parent.name}/{p.name}", str(file_hash(p))] for p in paths if p.is_file()]
 
 
 def _image_files(folder: Path | None) -> list[Path]:

@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import tempfile
 import warnings
 from typing import Any
 
@@ -47,6 +48,7 @@ def work(pickled: bytes, names: list[str], parts: list[bytes], sender: dict[str,
     worker = get_worker()
     check_installation(f"The worker {worker.address}", installation(), sender)
     check_threads(worker.address, worker.state.nthreads)
+    tempfile.tempdir = worker.local_directory  # models pass through temporary files
     try:
         return pack_outcome(unpickled_job(pickled, dict(zip(names, parts, strict=True)))())
     except UserError as error:
