@@ -55,7 +55,8 @@ def explaining(run, patients):
     seconds, table = timed(
         lambda: explainer.explain(people.values).attributions, 3 if patients < 1000 else 1
     )
-    return seconds, {"probability": table.drop_duplicates("id").probability.to_numpy()}
+    probability = table.drop_duplicates("id").probability.to_numpy()
+    return seconds, {"probability": probability, "attribution": table.attribution.to_numpy()}
 
 
 def predicting(run, patients):
@@ -84,5 +85,5 @@ def rows() -> Iterator[Row]:
                     theirs,
                     "At least 0.5" if patients == 1000 else "",
                     f"Probabilities differ by at most {gap:.0e}",
-                    gap < 1e-4,
+                    gap < 1e-4 and ours.results["attribution"].std() > 0,  # which NaN is not
                 )

@@ -1,7 +1,7 @@
 """Fine-tuning MiniLM-L3 for the same steps, against transformers' Trainer with its own head.
 
 Both sides use the same batch size, rate, schedule and clipping, measure validation loss twice,
-and use bfloat16 if the hardware has it. Neither writes a checkpoint.
+and use bfloat16 if the hardware has it. Neither has dropout, or writes a checkpoint.
 """
 
 import json
@@ -33,7 +33,9 @@ def trainer(folder, steps, padding):
     work = json.loads(Path(folder, "work").read_text())
     tf.set_seed(SEED)
     tokenizer = tf.AutoTokenizer.from_pretrained(MINILM, revision=work["revision"])
-    model = tf.AutoModelForSequenceClassification.from_pretrained(MINILM, revision=work["revision"])
+    model = tf.AutoModelForSequenceClassification.from_pretrained(
+        MINILM, revision=work["revision"], hidden_dropout_prob=0, attention_probs_dropout_prob=0
+    )
     arguments = tf.TrainingArguments(
         folder,
         max_steps=steps,

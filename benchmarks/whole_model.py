@@ -43,7 +43,10 @@ class Whole(nn.Module):
     def scores(self, method, x):
         """One method's score for each token, in batches of as many tokens as monosem's."""
         model, start = (self.log_odds, self.layer), self.starts[:1]
-        x, batch = x.clone().requires_grad_(), max(2, 2048 // x.shape[1])
+        x, batch = (
+            x.clone().requires_grad_(),
+            max(2, (16_384 if x.is_cuda else 2_048) // x.shape[1]),
+        )
         path = {"n_steps": STEPS, "internal_batch_size": batch}
         if method == "activation":
             phi = attr.LayerActivation(*model).attribute(x)

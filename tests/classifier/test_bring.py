@@ -84,6 +84,16 @@ def test_every_value_of_a_finished_model_gets_a_score_by_every_route(saved):
     torch.testing.assert_close(found.scores["input_gradient", "input"][0, 0], expected)
 
 
+def test_scores_that_cancel_under_a_norm_are_zero_and_not_round_off(tmp_path):
+    classifier = brought(saved_classifier(tmp_path, COHORT, "modernbert", classifier_pooling="cls"))
+    reference = fit_reference(classifier, COHORT.fitting(), SETTINGS, 0)
+    chosen = {"cancels": methods.gradient_x_activation, "stays": methods.integrated_gradients}
+    people = COHORT.select(["p004"])
+    found = explain(classifier, toy_sae(), people, reference, chosen, ["position"], SETTINGS, 0)
+    assert not found.scores["cancels", "position"].any()
+    assert found.scores["stays", "position"].all()
+
+
 @pytest.mark.parametrize("encoder", TINY)
 def test_an_earlier_layer_is_transformers_hidden_state(encoder):
     classifier = toy_classifier(COHORT, encoder).at(1)

@@ -10,6 +10,7 @@ from monosem.classifier.odds import log_odds
 from monosem.sae.model import SparseAutoencoder
 
 BASE = 10.0  # α, as the gating paper sets it for its two medical data sets
+POINTS = 8  # at once: a long record's maps and their gradients take a gigabyte
 
 
 def attention_scores(
@@ -23,7 +24,7 @@ def attention_scores(
     plain, gated, target, content = [], [], None, patient.content
     classifier = patient.classifier
     pooled = content if classifier.pooling(patient.tokens) == "mean" else content.new_zeros(1)
-    for x in patient.points.split(patient.per_pass):
+    for x in patient.points.split(min(patient.per_pass, POINTS)):
         with attention_maps(classifier.encoder) as maps:
             h = patient.trunk(x.detach().requires_grad_())
             logits = patient.logits(h)

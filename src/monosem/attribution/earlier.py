@@ -9,6 +9,7 @@ from monosem.attribution.explanations import Key, Scores
 from monosem.attribution.methods import Method
 from monosem.attribution.patient import Patient, each_patient
 from monosem.attribution.reference import Reference
+from monosem.attribution.routes import unit_sums
 from monosem.attribution.settings import AttributionSettings
 from monosem.classifier.model import Classifier
 from monosem.cohorts.study import Cohort
@@ -29,5 +30,5 @@ def earlier_scores(
         x, h = patient.points[0], patient.states[0]
         site = patient.unit_site(h, patient.line(x, h), patient.target, by_token=True)
         for name, method in methods.items():
-            scores[name].append(method(site).detach()[0].sum(-1).to("cpu", h.dtype))
+            scores[name].append(unit_sums(method(site).detach()[0]).to("cpu", h.dtype))
     return {(name, "position"): pad_sequence(rows, True)[:, None] for name, rows in scores.items()}

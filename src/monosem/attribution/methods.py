@@ -45,7 +45,11 @@ def conductance(site: Site) -> Units:
     """φ = Σ ∇f(a_k) ⊙ (a_k+1 − a_k), as the input goes from x̄ to x in equal steps."""
     steps = site.settings.steps
     h = site.line((0,) * (steps + 1), tuple(k / steps for k in range(steps + 1)))
-    return (site.gradient(h[:-1]) * site.encode(h).diff(dim=0)).sum(0, keepdim=True)
+    phi, size = torch.zeros_like(site.value), _copies(site)
+    for start in range(0, steps, size):
+        part = h[start : start + size + 1]
+        phi += (site.gradient(part[:-1]) * site.encode(part).diff(dim=0)).sum(0)
+    return phi
 
 
 def gradient_shap(site: Site) -> Units:

@@ -24,6 +24,12 @@ def to_hidden(sae: SparseAutoencoder, h: Tensor, psi: Tensor, sae_map: str) -> T
     return torch.autograd.grad(sae.encode(h), h, psi)[0]
 
 
+def unit_sums(phi: Float[Tensor, "tokens units"]) -> Float[Tensor, " tokens"]:
+    """Each token's sum over the units. If they all cancel, what is left is round-off, and is 0."""
+    sums = phi.sum(-1)
+    return sums.masked_fill(sums.norm() < 1e-4 * phi.abs().sum(-1).norm(), 0)
+
+
 def pull_back(h: Tensor, x: Tensor, direction: Tensor, reference: Tensor) -> Tensor:
     """Eq. 40, then one score a token: ⟨((∂h/∂x)ᵀ φ)_t, x_t − x̄_t⟩.
 
@@ -63,7 +69,7 @@ def token_scores(
                 for name, method in methods.items():
                     phi = _checked(name, method(site), site.value)
                     if route == "position":
-                        scores[name, route].append(phi.sum(-1))
+                        scores[name, route].append(unit_sums(phi))
                     elif sae and route == "sae":
                         phi = to_hidden(sae, state[content], phi, patient.settings.sae_map)
                         directions[name, route].append(phi)

@@ -62,7 +62,7 @@ class OnTokenIds(nn.Module):
         logits = self.classifier.tail(h, self.tokens)
         (gradient,) = torch.autograd.grad(log_odds(logits, int(logits.argmax())), h)
         phi = {"activation": h, "gradient_x_activation": h * gradient}[method]
-        return phi.detach().abs().sum(-1).double().cpu().numpy()[:, None]
+        return phi.detach().abs().sum(-1).cpu().double().numpy()[:, None]
 
 
 def quantus_stability(model: OnTokenIds, method: str, factors: Iterable[float]) -> pd.DataFrame:

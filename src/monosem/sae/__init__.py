@@ -1,1 +1,1 @@
-"""Sparse autoencoders on the encoder's last layer."""
+"""Sparse autoencoders on one of the encoder's layers."""

@@ -13,7 +13,7 @@ from monosem.classifier.activations import Activations
 from monosem.classifier.model import Classifier
 from monosem.classifier.odds import all_log_odds
 from monosem.sae.model import SparseAutoencoder
-from monosem.sae.quality import CHUNK, mean_features
+from monosem.sae.quality import mean_features
 
 Removed = Int[Tensor, " removed"]
 Effects = Float[Tensor, "people features classes"]
@@ -48,7 +48,7 @@ class DeepAblation:
     def __init__(self, sae: SparseAutoencoder, found: Activations, classifier: Classifier) -> None:
         self.sae, self.found, self.classifier = sae, found, classifier
         self.directions, self.active = sae.decoder * sae.scale, mean_features(sae, found)
-        self.features = torch.cat([sae.encode(h).cpu().to_sparse() for h in found.h.split(CHUNK)])
+        self.features = torch.cat([sae.encode(h).cpu().to_sparse() for h in sae.chunks(found.h)])
 
     def without(self, features: Removed) -> Float[Tensor, "people classes"]:
         """Each class's log-odds with these features at zero on every token."""

@@ -10,8 +10,6 @@ from monosem.classifier.activations import Activations
 from monosem.classifier.model import Classifier
 from monosem.sae.model import SparseAutoencoder
 
-CHUNK = 2_048  # tokens encoded at a time, so that no tokens × features tensor is held whole
-
 
 def explained_variance(
     h: Float[Tensor, "tokens width"], h_hat: Float[Tensor, "tokens width"], group: Int[Tensor, " t"]
@@ -28,7 +26,7 @@ def reconstruct(
 ) -> tuple[Float[Tensor, "tokens width"], Float[Tensor, " features"]]:
     """ĥ, and the share of the tokens on which each feature fires."""
     parts, firings = [], h.new_zeros(len(sae.decoder))
-    for chunk in h.split(CHUNK):
+    for chunk in sae.chunks(h):
         a = sae.encode(chunk)
         parts.append(sae.decode(a))
         firings += a.sign().sum(0)
