@@ -139,7 +139,7 @@ def training(side: str, size: list[int]) -> tuple[float, dict]:
     """A step's seconds in each phase, and the explained variance of held-out tokens."""
     size, rate = Size(*size), RATES[side]
     held_out, *batches = activations(size.width, size.tokens * (size.steps + 1)).split(size.tokens)
-    repeats = max(2, size.steps // 10)
+    repeats = max(7, size.steps // 10)  # a step in which the heap grows takes twice as long
     seconds = {
         mode: _step_seconds(make(size, rate), held_out, repeats)
         for mode, make in MODES[side].items()
