@@ -141,7 +141,8 @@ def test_the_methods_paragraph_follows_the_settings_and_the_saved_facts(tmp_path
     (tmp_path / "records").mkdir()
     (tmp_path / "tables").mkdir()
     cohorts = {"iid": {"name": "Ward_7", "fields": [1, 2], "classes": ["a", "b"]}}
-    study = {"cohorts": cohorts, "restricted": True, "simulated": False}
+    study = {"cohorts": cohorts, "restricted": True, "simulated": False, "about": "A ward."}
+    study["tasks"] = {"binary": {"classes": {"iid": {"a": ["a"], "b": ["b"]}}}}
     (tmp_path / "records/study.json").write_text(json.dumps(study))
     parts = pd.DataFrame({"part": ["train"] * 9 + ["test"] * 3})
     parts.to_parquet(tmp_path / "records/iid.parquet")

@@ -69,7 +69,7 @@ def field_table(
     if tests.empty:
         return say("The two groups have no field that can be compared.")
     shown, wording = large_enough(tests, restricted), {f.name: f.wording for f in cohort.fields}
-    cells = [shown.field, shown.field.map(wording).fillna("")]
+    cells = [shown.field, shown.field.map(wording).fillna(shown.field)]
     for side in (1, 2):
         pairs = zip(shown[f"mean_{side}"], shown[f"sd_{side}"], strict=True)
         spelt = ["" if pd.isna(m) else f"{_mean(m)}\u00a0±\u00a0{number(sd)}" for m, sd in pairs]
@@ -79,7 +79,7 @@ def field_table(
     caption = (
         "The effect is Cohen's d for a number (second group minus first), and Cramér's V for a "
         f"category. With more than two categories, p comes from {_RESAMPLES:,} random "
-        f"tables. q is adjusted over these {len(tests)} tests."
+        f"tables, so it is never under 0.0001. q is adjusted over these {len(tests)} tests."
     )
     return table(pd.concat(cells, axis=1).set_axis(headers, axis=1), caption)
 

@@ -56,14 +56,15 @@ def panels(
     return fig, axes[:count]
 
 
-def one_legend(fig: Figure) -> None:
-    """The panels' legends, merged above the figure."""
+def one_legend(fig: Figure, headings: Sequence[str] = ()) -> None:
+    """The panels' legends, merged above the figure, without these of seaborn's headings."""
     entries: dict[str, Artist] = {}
     for ax in fig.axes:
         handles, labels = ax.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
         if legend := ax.get_legend():
             legend.remove()
+    entries = {label: handle for label, handle in entries.items() if label not in headings}
     if entries:
         columns = min(len(entries), max(1, 80 // (max(map(len, entries)) + 5)))
         fig.legend(
@@ -113,7 +114,7 @@ def curves(
             log_axis(ax, "x")
         if level in log_y and (part.value > 0).any():
             log_axis(ax, "y")
-    one_legend(fig)
+    one_legend(fig, [hue, style] if style else [])
     return fig
 
 

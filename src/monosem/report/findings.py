@@ -7,7 +7,7 @@ from html import escape
 import pandas as pd
 
 from monosem.cohorts.study import Study
-from monosem.report.page import Html
+from monosem.report.page import Html, say
 from monosem.report.tables import count, number
 
 
@@ -64,10 +64,11 @@ def doubts(study: Study, encoder: str, patients: int, seeds: int) -> list[str]:
     return list(filter(None, found))
 
 
-def front_page(data: str, findings: Iterable[str], limits: Sequence[str]) -> Html:
+def front_page(data: str, about: str, findings: Iterable[str], limits: Sequence[str]) -> Html:
     """The findings between their data and their limits."""
     items = "".join(f"<li>{escape(limit)}</li>" for limit in limits)
     return Html(
         f'<p>{escape(data)}</p><ol class="ms-findings">{"".join(findings)}</ol>'
         f'<div class="ms-doubts"><b>How far to believe it</b><ul>{items}</ul></div>'
+        f"<details open><summary>The people and the label</summary>{say(about).markup}</details>"
     )

@@ -13,6 +13,7 @@ MEASURES = {
     "off_diagonal": "Off-diagonal",
 }
 MERGED = ("average", "teo", "teo_umap", "deo")
+CHANCE = "The random control may reach as high a share, so read them beside its table."
 LISTED = 3  # subgroups that a sentence names
 
 
@@ -33,7 +34,7 @@ def leading_subgroups(shares: pd.DataFrame) -> str:
     if not found:
         return ""
     method = name(shares.method.iloc[0])
-    return f"By {method}, these subgroups have the highest share: {'; '.join(found)}."
+    return f"By {method}, these subgroups have the highest share: {'; '.join(found)}. " + CHANCE
 
 
 def linearity_verdict(checks: pd.DataFrame) -> str:
@@ -47,11 +48,12 @@ def linearity_verdict(checks: pd.DataFrame) -> str:
     rivals = {"the best method": methods, "TEO": values.teo, "the control": values.random}
     wins = {rival: int((values.teo_umap > other).sum()) for rival, other in rivals.items()}
     fewest, classes = min(wins.values()), len(values)
-    counts = ", ".join(f"{rival} in {won} of {classes}" for rival, won in wins.items())
+    counts = ", ".join(f"than {rival} in {won}" for rival, won in wins.items())
     support = "holds" if fewest == classes else "does not hold throughout"
     support = "does not hold" if 2 * fewest <= classes else support
     caution = " An explanation that is the same for everybody would pass it too."
     return (
-        f"On PC1 share, TEO-UMAP beats {counts} mapped classes: by this measure, the paper's "
-        f"claim of a more linear space {support}.{caution * (fewest == classes)}"
+        f"Of {classes} mapped classes, TEO-UMAP has a higher PC1 share {counts}. So the idea that "
+        f"the constraint gives the most linear space {support}.{caution * (fewest == classes)} "
+        "The scorecard tests the paper's wider claim, about all its optimizers."
     )

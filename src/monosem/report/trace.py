@@ -49,9 +49,9 @@ def trace_figure(
         ax.text(x, -0.07, title, ha=side, weight="bold")
     ax.text(1, -0.07, "Prediction", ha="right", weight="bold")
     caption = (
-        f"A record of class {person.labels.iloc[0]}. Its log-odds of {person.classes[target]} "
-        f"differ from the reference's by {number(change)}, and the numbers add up to that. A "
-        "line's width is its score; green supports the prediction and red opposes it."
+        f"A record of class {person.labels.iloc[0]}, predicted {person.classes[target]}. The "
+        f"log-odds of that differ from the reference's by {number(change)}, and the numbers add up "
+        "to it. A line's width is its score; green supports the prediction and red opposes it."
     )
     return figure(fig, caption)
 

@@ -101,6 +101,7 @@ def sentences(manifest: Manifest, folder: Path) -> Iterator[str]:
 
 def _people(folder: Path) -> Iterator[str]:
     study = json.loads((folder / DESCRIPTION).read_bytes())
+    yield study["about"]
     for split, cohort in study["cohorts"].items():
         parts = pd.read_parquet(folder / f"records/{split}.parquet", columns=["part"]).part
         sizes = parts.value_counts().items()
@@ -109,6 +110,8 @@ def _people(folder: Path) -> Iterator[str]:
             f"The cohort {name(split)}, {cohort['name']}, had {len(cohort['fields'])} fields and "
             f"the classes {', '.join(cohort['classes'])}, and was split by person ({shown})."
         )
+    first, rest = study["tasks"]["binary"]["classes"]["iid"]
+    yield f"The binary task was {rest} against {first}."
     yield "All people were simulated. " * study["simulated"] + "Each record was written as text."
 
 
