@@ -1,12 +1,10 @@
 """Pretrained encoders, and tiny ones that need no download."""
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from transformers import (
     AutoConfig,
@@ -15,9 +13,8 @@ from transformers import (
     AutoTokenizer,
     PreTrainedModel,
 )
-from transformers.utils import logging
 
-from monosem.classifier.revisions import REVISIONS
+from monosem.classifier.loading import loading, source
 from monosem.errors import UserError
 
 _SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -95,7 +92,7 @@ def eager_attention(encoder: PreTrainedModel) -> Iterator[None]:
 def _weights(kind: Any, name: str, spare: str | tuple[()] = ()) -> PreTrainedModel:
     if Path(name, "adapter_config.json").exists():  # transformers would load it, pickled or not
         raise UserError(f"{name} holds an adapter. Merge it, and save the model to a new folder.")
-    model, loading = _pretrained(
+    model, found = _pretrained(
         kind, name, dtype="float32", use_safetensors=True, output_loading_info=True
     )
     if not hasattr(model.base_model, "embeddings") or model.config.pad_token_id is None:
@@ -103,7 +100,7 @@ def _weights(kind: Any, name: str, spare: str | tuple[()] = ()) -> PreTrainedMod
             f"{name} is a {model.config.model_type} model, and not an encoder of BERT's kind. "
             "Use one such as BERT, RoBERTa, DeBERTa, ELECTRA, MPNet or ModernBERT."
         )
-    if missing := sorted(key for key in loading["missing_keys"] if not key.startswith(spare)):
+    if missing := sorted(key for key in found["missing_keys"] if not key.startswith(spare)):
         raise UserError(
             f"{name} lacks {len(missing)} of its weights, such as {missing[0]}, so they would be "
             "random. Save the whole model with save_pretrained."
@@ -112,20 +109,8 @@ def _weights(kind: Any, name: str, spare: str | tuple[()] = ()) -> PreTrainedMod
 
 
 def _pretrained(kind: Any, name: str, **options: object) -> Any:
-    logging.set_verbosity_error()  # a checkpoint's unused heads are no news
-    logging.disable_progress_bar()
-    os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"  # it would open a pull request on the hub
-    source = {"revision": REVISIONS.get(name, "main"), "trust_remote_code": False}
-    try:
-        return kind.from_pretrained(name, **source, **options)
-    except (OSError, SafetensorError, ValueError) as error:
-        where = "that folder" if Path(name).is_dir() else "the Hugging Face hub or its cache"
-        raise UserError(
-            f"Could not load the encoder {name!r} from {where}: {str(error).splitlines()[0]}\n"
-            "Its weights must be safetensors, and it must need no code of its own. Check the name "
-            "and the connection, put the model's folder in its place (classifier.encoder, "
-            "comparison.encoders, audit.tokenizer), or use the smoke scale, which needs no hub."
-        ) from error
+    with loading(name, "classifier.encoder, comparison.encoders or audit.tokenizer"):
+        return kind.from_pretrained(name, **source(name), **options)
 
 
 def _word_tokenizer(texts: Iterable[str]) -> Tokenizer:

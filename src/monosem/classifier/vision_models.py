@@ -1,12 +1,10 @@
 """Pretrained ViT and CLIP checkpoints as image classifiers, and a tiny ViT with no download."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
 from PIL import Image
-from safetensors import SafetensorError
 from torch.nn.functional import normalize
 from transformers import (
     AutoConfig,
@@ -17,9 +15,9 @@ from transformers import (
     PreTrainedModel,
 )
 from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
-from transformers.utils import logging
 
-from monosem.classifier.revisions import IMAGENET_VIT, REVISIONS
+from monosem.classifier.loading import loading, source
+from monosem.classifier.revisions import IMAGENET_VIT
 from monosem.classifier.vision import Framing, ImageClassifier
 from monosem.cohorts.image_layouts import WORDNET_ID
 from monosem.devices import best_device
@@ -42,10 +40,8 @@ def load_vision_model(
 
     They are the folder's `classes`, or else those `given` in the settings, or else ImageNet's.
     """
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
     torch.manual_seed(seed)
-    try:
+    with loading(name, "images.model"):
         model, processing = _tiny() if name == "tiny-vit" else _pretrained(name)
         kind = model.config.model_type
         encoder = model.base_model if kind == "vit" else model.vision_model
@@ -58,13 +54,6 @@ def load_vision_model(
             )
         if hasattr(model, "text_model"):
             return _zero_shot(name, model, framing, named or given).to(best_device())
-    except (OSError, ValueError, SafetensorError) as error:
-        where = "that folder" if Path(name).is_dir() else "the Hugging Face hub or its cache"
-        raise UserError(
-            f"Could not load the image model {name!r} from {where}: {str(error).splitlines()[0]}\n"
-            "It needs safetensors weights. Check the name and the connection, put the model's "
-            "folder in images.model, or use SCALE=smoke, which needs no hub."
-        ) from error
     head = getattr(model, "classifier", None)
     if not head and not classes:
         raise UserError(f"{name} has no classes of its own. Give IMAGES a folder for each class.")
@@ -75,10 +64,6 @@ def load_vision_model(
     return classifier.to(best_device())
 
 
-def _source(name: str) -> dict[str, Any]:
-    return {"revision": REVISIONS.get(name, "main"), "trust_remote_code": False}
-
-
 def _tiny() -> tuple[PreTrainedModel, dict[str, Any]]:
     labels = {i: f"class {i}" for i in range(TINY["num_labels"])}
     config = AutoConfig.for_model("vit", initializer_range=0.2, id2label=labels, **TINY)
@@ -86,18 +71,18 @@ def _tiny() -> tuple[PreTrainedModel, dict[str, Any]]:
 
 
 def _pretrained(name: str) -> tuple[PreTrainedModel, dict[str, Any]]:
-    config = AutoConfig.from_pretrained(name, **_source(name))
+    config = AutoConfig.from_pretrained(name, **source(name))
     if config.model_type not in PROCESSING:
         raise UserError(
             f"{name} is a {config.model_type} model. Set images.model to a ViT or a CLIP model."
         )
     classifies = any(a.endswith("ForImageClassification") for a in config.architectures or ())
     model, found = (AutoModelForImageClassification if classifies else AutoModel).from_pretrained(
-        name, dtype="float32", use_safetensors=True, output_loading_info=True, **_source(name)
+        name, dtype="float32", use_safetensors=True, output_loading_info=True, **source(name)
     )
     if missing := sorted(key for key in found["missing_keys"] if "pooler" not in key):
         raise UserError(f"{name} lacks weights, such as {missing[0]}. Choose a whole checkpoint.")
-    processing, _ = ImageProcessingMixin.get_image_processor_dict(name, **_source(name))
+    processing, _ = ImageProcessingMixin.get_image_processor_dict(name, **source(name))
     return model, processing
 
 
@@ -119,9 +104,9 @@ def _zero_shot(
     name: str, model: PreTrainedModel, framing: Framing, classes: Sequence[str]
 ) -> ImageClassifier:
     if not classes:
-        labels = AutoConfig.from_pretrained(IMAGENET_VIT, **_source(IMAGENET_VIT)).id2label
+        labels = AutoConfig.from_pretrained(IMAGENET_VIT, **source(IMAGENET_VIT)).id2label
         classes = [labels[i].partition(",")[0] for i in range(len(labels))]
-    tokenizer, joint = AutoTokenizer.from_pretrained(name, **_source(name)), model.projection_dim
+    tokenizer, joint = AutoTokenizer.from_pretrained(name, **source(name)), model.projection_dim
     prompts = [PROMPT.format(c.replace("_", " ").replace("-", " ")) for c in classes]
     tokens = tokenizer(prompts, padding=True, return_tensors="pt")
     if tokens.input_ids.shape[1] > model.config.text_config.max_position_embeddings:
