@@ -82,6 +82,15 @@ def address(tmp_path_factory):
             process.wait()
 
 
+@pytest.fixture(autouse=True)
+def one_thread():
+    """As on the workers, since rounding depends on it. numba, once loaded, resets the count."""
+    usual = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(usual)
+
+
 def explaining(methods):
     classifier = toy_classifier(COHORT)
     reference = fit_reference(classifier, COHORT.fitting(), SIZES, 0)
