@@ -56,7 +56,7 @@ def test_the_front_page_leads_with_a_minute_of_findings_and_folds_every_chapters
     front = pages[run / "html/index.html"]
     lead = front.select_one(".findings > .ms")
     assert len(lead.select(".ms-findings a[href*='#']")) == 6
-    assert len(lead.get_text(" ").split()) - len(lead.details.get_text(" ").split()) < 290
+    assert len(lead.get_text(" ").split()) - len(lead.details.get_text(" ").split()) < 260
     assert "not the paper's ADNI result itself" in lead.text
     supported = (pd.read_csv(run / "tables/scorecard.csv").verdict == "supported").sum()
     assert f"supports {supported}." in lead.text
