@@ -1,5 +1,6 @@
 # make book [COHORT=simulated|nhanes|adni|study.yml] [DATA=dir] [SCALE=smoke|laptop|paper]
 #           [ONLY=notebook] [SET="key=value ..."] [OUT=dir] [IMAGES=dir] [SCHEDULER=address]
+#           [REPLACE=1]
 # make fetch and make lab take the same choices.
 # make test
 # make bench [ONLY=name]
@@ -21,6 +22,7 @@ quote = '$(subst ','\'',$(1))'
 option = $(if $(call given,$(2)),--$(1) $(call quote,$(call given,$(2))))
 CHOICES = $(call option,cohort,COHORT) $(call option,data,DATA) $(call option,scale,SCALE) \
 	$(call option,out,OUT) $(call option,images,IMAGES) $(call option,scheduler,SCHEDULER) \
+	$(if $(filter 1 yes true,$(call given,REPLACE)),--replace) \
 	$(foreach change,$(call given,SET),--set $(call quote,$(change)))
 
 # Installs the extra $(1) unless the packages $(2) are there.

@@ -127,7 +127,7 @@ def test_a_public_book_is_withdrawn_when_its_study_turns_restricted_and_the_buil
     code += "run.save_study(study)\nassert not study.restricted"
     write_notebook(project, "05_people", code)
     (project / "study.yml").write_text(study.replace("public: false", "public: true"))
-    build(project, "--cohort", "study.yml")
+    build(project, "--cohort", "study.yml", "--replace")
     assert (project / "run/html").exists()
     (project / "study.yml").write_text(study)
     build(project, "--cohort", "study.yml", status=1)

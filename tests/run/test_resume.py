@@ -40,7 +40,11 @@ def test_a_notebook_that_ran_alone_on_a_damaged_input_is_not_resumed_on_the_mend
     assert checkpoints(folder, table=digest, alone=True) != usual
 
 
-def test_notebooks_get_a_scheduler_only_from_the_command_line(monkeypatch):
+def test_notebooks_get_a_scheduler_only_from_the_command_line(monkeypatch, tmp_path):
     monkeypatch.setenv("MONOSEM_SCHEDULER", "left over")
-    assert "MONOSEM_SCHEDULER" not in kernel_environment(Choices())
-    assert kernel_environment(Choices(scheduler="given"))["MONOSEM_SCHEDULER"] == "given"
+    with start_run(Choices(out=tmp_path)) as manifest:
+        unnamed, named = (
+            kernel_environment(Choices(scheduler=s), manifest) for s in (None, "given")
+        )
+    assert "MONOSEM_SCHEDULER" not in unnamed
+    assert named["MONOSEM_SCHEDULER"] == "given"

@@ -34,6 +34,8 @@ def build_book(choices: Choices, only: str | None = None) -> Path:
     if not is_run(folder):  # an earlier run may be up to date, and then needs nothing
         get_ready()
     with start_run(choices) as manifest:
+        if wanted or any(why_stale(*each, manifest, folder) for each in notebooks.items()):
+            get_ready()  # before anything in the run is touched
         withdraw_public_book(manifest, folder)
         _withdraw_pictures(manifest, folder)
         for gone in manifest.notebooks.keys() - notebooks.keys():
@@ -43,8 +45,6 @@ def build_book(choices: Choices, only: str | None = None) -> Path:
             if wanted not in (None, name):
                 continue
             reason = "asked for" if wanted else why_stale(name, notebook, manifest, folder)
-            if reason:
-                get_ready()
             _say(f"[{place}/{len(notebooks)}] {name}: {reason or 'up to date'}")
             if reason:
                 earlier = manifest.notebooks.get(name)
@@ -55,8 +55,10 @@ def build_book(choices: Choices, only: str | None = None) -> Path:
                 _remove(earlier.writes if earlier else (), manifest, folder)
                 _say(f"  done in {receipt.seconds:.0f} s")
             _note_data(name, manifest)
-            manifest.save(folder)
+            if reason:
+                manifest.save(folder)
             drop_checkpoints([name], folder)
+        manifest.save(folder)
         build_site(book_sources(project, notebooks, manifest, folder), manifest, folder)
     return folder / "html/index.html"
 

@@ -46,6 +46,9 @@ Changes = Annotated[
 Out = Annotated[
     Path | None, typer.Option(help="The run folder, if not runs/COHORT-SCALE.", callback=_home)
 ]
+Replace = Annotated[
+    bool, typer.Option("--replace", help="Overwrite a run of another cohort, images or scale.")
+]
 Only = Annotated[str | None, typer.Option(help="This notebook and no other.")]
 Scheduler = Annotated[
     str | None,
@@ -63,13 +66,18 @@ def book(
     out: Out = None,
     images: Images = None,
     scheduler: Scheduler = None,
+    replace: Replace = False,
 ) -> None:
     """Run the notebooks that are out of date, build the book, and print its path."""
     stop_on_signals()
     from monosem.run.build import build_book
     from monosem.run.start import Choices
 
-    print(build_book(Choices(cohort, data, scale, changes or (), out, images, scheduler), only))
+    print(
+        build_book(
+            Choices(cohort, data, scale, changes or (), out, images, scheduler, replace), only
+        )
+    )
 
 
 @app.command()
@@ -82,6 +90,7 @@ def fetch(
     out: Out = None,
     images: Images = None,
     scheduler: Scheduler = None,
+    replace: Replace = False,
 ) -> None:
     """Download all that `book` needs with the same choices, for a machine with no network."""
     from monosem.run.fetch import fetch
@@ -91,7 +100,7 @@ def fetch(
 
     project = Project.find()
     paths = [project.notebooks()[project.notebook(only)]] if only else project.notebooks().values()
-    choices = Choices(cohort, data, scale, changes or (), out, images, scheduler)
+    choices = Choices(cohort, data, scale, changes or (), out, images, scheduler, replace)
     fetch(choices, map(read_notebook, paths))
     print("Everything is here: with these choices, the book needs no network.", file=sys.stderr)
 
@@ -122,12 +131,15 @@ def lab(
     out: Out = None,
     images: Images = None,
     scheduler: Scheduler = None,
+    replace: Replace = False,
 ) -> None:
     """Open the notebooks in JupyterLab, pointed at a run. Options after -- are JupyterLab's."""
     from monosem.run.lab import open_lab
     from monosem.run.start import Choices
 
-    open_lab(Choices(cohort, data, scale, changes or (), out, images, scheduler), context.args)
+    open_lab(
+        Choices(cohort, data, scale, changes or (), out, images, scheduler, replace), context.args
+    )
 
 
 @app.command()
@@ -174,7 +186,7 @@ def _print(text: str) -> None:
 def _without_make(message: str) -> str:
     """Messages name make's choices. This says what they are called here."""
     commands = re.findall(r"`make (book|fetch|lab)\b", message)
-    choices = re.findall(r"\b(COHORT|DATA|IMAGES|ONLY|OUT|SCALE|SCHEDULER|SET)\b", message)
+    choices = re.findall(r"\b(COHORT|DATA|IMAGES|ONLY|OUT|REPLACE|SCALE|SCHEDULER|SET)\b", message)
     names = {f"`make {name}` is `monosem {name}`": None for name in commands}
     names |= {f"{name} is --{name.lower()}": None for name in choices}
     return f" (Without make, {', '.join(names)}.)" if names else ""

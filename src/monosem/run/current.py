@@ -24,7 +24,7 @@ from monosem.run.source import IN_JOB, PACKAGE, loaded_modules
 if TYPE_CHECKING:
     from monosem.cohorts.images import ImageSet
 
-VARIABLE = "MONOSEM_RUN"
+VARIABLE, CHOICES = "MONOSEM_RUN", "MONOSEM_CHOICES"
 SCHEDULER, CHECKPOINTS = "MONOSEM_SCHEDULER", "MONOSEM_CHECKPOINTS"
 TRACE = Trace()  # of this kernel, and so of one notebook
 _CALLS = count()  # of `Run.jobs`
@@ -74,9 +74,10 @@ class Run:
     def __init__(self) -> None:
         chosen = os.environ.get(VARIABLE)
         self.folder = Path(chosen) if chosen else Project.find().root / "runs/simulated-laptop"
-        if not (self.folder / FILE).is_file():
+        told = os.environ.get(CHOICES)
+        if not (told or (self.folder / FILE).is_file()):
             raise UserError("There is no run yet. Start JupyterLab with `make lab`.")
-        self._manifest = Manifest.load(self.folder)
+        self._manifest = Manifest.model_validate_json(told) if told else Manifest.load(self.folder)
         self.settings = cast(Settings, _TracedSettings(self._manifest))
 
     @property

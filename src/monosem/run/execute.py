@@ -16,7 +16,7 @@ from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 
 from monosem.errors import BuildError, UserError
-from monosem.run.current import CHECKPOINTS, SCHEDULER, VARIABLE
+from monosem.run.current import CHECKPOINTS, CHOICES, SCHEDULER, VARIABLE
 from monosem.run.files import file_hash, write_text
 from monosem.run.manifest import Manifest, Receipt, Trace
 from monosem.run.staleness import code_cells, code_hash
@@ -29,7 +29,7 @@ KERNEL_OPTIONS = (
 )
 
 
-def kernel_environment(choices: Choices) -> dict[str, str]:
+def kernel_environment(choices: Choices, manifest: Manifest) -> dict[str, str]:
     """The variables under which notebooks run, in the build and in JupyterLab."""
     defaults = {
         "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -41,7 +41,8 @@ def kernel_environment(choices: Choices) -> dict[str, str]:
     # Never inherited: records travel to a cluster only if this very command names it.
     inherited = {k: v for k, v in os.environ.items() if k not in (SCHEDULER, CHECKPOINTS)}
     cluster = {SCHEDULER: choices.scheduler} if choices.scheduler else {}
-    return defaults | inherited | cluster | {VARIABLE: str(choices.folder)}
+    run = {VARIABLE: str(choices.folder), CHOICES: manifest.choices()}
+    return defaults | inherited | cluster | run
 
 
 def executed_path(folder: Path, name: str) -> Path:
@@ -53,7 +54,8 @@ def execute(
     source: Path, notebook: NotebookNode, manifest: Manifest, choices: Choices, checkpoints: Path
 ) -> Receipt:
     """Run a notebook in this environment's Python, keep the executed copy, and say what it did."""
-    started, folder, environment = time.monotonic(), choices.folder, kernel_environment(choices)
+    started, folder = time.monotonic(), choices.folder
+    environment = kernel_environment(choices, manifest)
     environment[CHECKPOINTS] = str(checkpoints)
     environment.setdefault("HF_HUB_OFFLINE", "1")  # the build has fetched the models
     environment.setdefault("TQDM_MININTERVAL", "0.5" if sys.stderr.isatty() else "20")

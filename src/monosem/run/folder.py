@@ -33,9 +33,10 @@ def is_run(folder: Path) -> bool:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Make the folder a run, if it is new, and keep other builds out of it."""
+    """Make the folder a private run, and keep other builds out of it."""
     if not is_run(folder):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
+    folder.chmod(0o700)  # also if it was there before
     (folder / MARK).mkdir(exist_ok=True)  # first, so that a kill never leaves a foreign folder
     lock = FileLock(folder / LOCK)
     try:

@@ -22,12 +22,12 @@ def strip_outputs(model: dict[str, Any], **_: Any) -> None:
 
 
 def open_lab(choices: Choices, arguments: Sequence[str]) -> NoReturn:
-    """Record the choices in the run folder, and become JupyterLab."""
+    """Become JupyterLab, with kernels that know the choices."""
     project = Project.find()
     if project.root == TEMPLATE:
         raise UserError("There are no notebooks here to edit. `monosem init` copies them out.")
-    with start_run(choices):
-        environment = kernel_environment(choices)
+    with start_run(choices) as manifest:
+        environment = kernel_environment(choices, manifest)
     # This environment's kernel comes before any other that is registered under the same name.
     environment["JUPYTER_PATH"] = str(Path(sys.prefix, "share", "jupyter"))
     options = [

@@ -47,6 +47,7 @@ class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
     cohort: str
     data_folder: str | None
+    place: str | None = None  # where the run lay, since a project may be moved with its run in it
     scale: str
     settings: dict[str, Any]
     seeds: list[int]
@@ -63,6 +64,13 @@ class Manifest(BaseModel):
     def cohort_name(self) -> str:
         """The cohort without its path."""
         return Path(self.cohort).stem
+
+    @property
+    def origin(self) -> list[str]:
+        """What makes this cohort the one it is, however the files are edited or added to."""
+        if Path(self.cohort).suffix:
+            return list(self.inputs)[:2]  # the study file and its first table
+        return [str(self.data_folder)] if self.cohort == "adni" else []
 
     @property
     def data(self) -> str:
@@ -93,6 +101,10 @@ class Manifest(BaseModel):
             return {"images": self.images, "restricted": self.images_are_restricted}
         value = self.settings.get(section)
         return [value, files] if (files := self.model_files.get(section)) else value
+
+    def choices(self) -> str:
+        """What a notebook's kernel is told. run.json changes only once a notebook has finished."""
+        return self.model_dump_json(exclude={"notebooks"})
 
     def save(self, folder: Path) -> None:
         """Write run.json, and before it a copy with a checksum."""

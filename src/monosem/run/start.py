@@ -5,17 +5,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
+from os.path import relpath
 from pathlib import Path
 from typing import Any
 
 from monosem.cohorts.image_files import check_image
 from monosem.cohorts.images import CREDITS, load_images
 from monosem.cohorts.load import source_files
+from monosem.errors import UserError
 from monosem.progress import progress
 from monosem.run.files import file_hash, value_hash
 from monosem.run.folder import earlier_manifest, locked
 from monosem.run.manifest import Manifest
-from monosem.run.settings import load_settings
+from monosem.run.settings import SCALES, load_settings
 
 LIBRARIES = [
     *("monosem", "torch", "transformers", "tokenizers", "captum", "peft", "diffusers"),
@@ -42,6 +44,7 @@ class Choices:
     out: Path | None = None
     images: Path | None = None
     scheduler: str | None = None
+    replace: bool = False  # whether the run's results may give way to another study's
 
     @property
     def folder(self) -> Path:
@@ -51,7 +54,7 @@ class Choices:
 
 @contextmanager
 def start_run(choices: Choices) -> Iterator[Manifest]:
-    """Check the choices, lock the run folder and record them there, keeping finished work."""
+    """Check the choices and lock the run folder. The manifest is the caller's to save."""
     settings = load_settings(choices.scale, choices.changes)
     sources, images = source_files(choices.cohort, choices.data), _image_files(choices.images)
     manifest = Manifest(
@@ -59,6 +62,7 @@ def start_run(choices: Choices) -> Iterator[Manifest]:
         if Path(choices.cohort).suffix
         else choices.cohort,
         data_folder=str(choices.data.resolve()) if choices.data else None,
+        place=str(choices.folder),
         scale=choices.scale,
         settings=settings.model_dump(mode="json"),
         seeds=list(range(settings.seed, settings.seed + settings.repeats)),
@@ -71,6 +75,8 @@ def start_run(choices: Choices) -> Iterator[Manifest]:
     folder = choices.folder
     with locked(folder):
         earlier = earlier_manifest(folder)
+        if earlier and earlier.notebooks and not choices.replace:
+            _refuse_loss(earlier, manifest)
         if not earlier or earlier.images != manifest.images:
             for path in progress(images, "checking images"):  # now, and not chapters later
                 check_image(path)
@@ -78,8 +84,35 @@ def start_run(choices: Choices) -> Iterator[Manifest]:
             manifest.notebooks, manifest.book = earlier.notebooks, earlier.book
         # A book of which nothing is known may show people.
         manifest.book_is_public = earlier.book_is_public if earlier else (folder / "html").exists()
-        manifest.save(folder)
         yield manifest
+
+
+def _refuse_loss(earlier: Manifest, asked: Manifest) -> None:
+    """Choices are not remembered, so one that was forgotten must not cost a run."""
+
+    def stayed(old: str | None, new: str | None) -> bool:
+        """Whether two paths are one, in themselves or as seen from the run."""
+        if not (old and new):
+            return old == new
+        return old == new or relpath(old, earlier.place or asked.place) == relpath(new, asked.place)
+
+    old, new = earlier.origin, asked.origin
+    edited = len(old) == len(new) and all(map(stayed, old, new))
+    copied = earlier.inputs and set(earlier.inputs.values()) == set(asked.inputs.values())
+    if not (copied or (edited and earlier.cohort_name == asked.cohort_name)):
+        held = f"the cohort {earlier.cohort_name}" + f" ({', '.join(old)})" * bool(old)
+    elif earlier.images not in (None, asked.images) and not stayed(
+        earlier.images_folder, asked.images_folder
+    ):
+        held = f"results on the images in {earlier.images_folder}"
+    elif SCALES.index(asked.scale) < SCALES.index(earlier.scale):
+        held = f"results at the scale {earlier.scale}"
+    else:
+        return
+    raise UserError(
+        f"{asked.place} holds {held}, which these choices would overwrite. Give that run's own "
+        "choices, choose another folder with OUT=, or overwrite it with REPLACE=1."
+    )
 
 
 def _local_models(section: dict[str, Any], key: str) -> list[list[str]]:
