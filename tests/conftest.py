@@ -3,6 +3,20 @@ from pathlib import Path
 
 import pytest
 
+from monosem.cohorts.disclosure import RULE
+
+
+@pytest.fixture(autouse=True)
+def _a_new_kernel():
+    with RULE.set_to(False):
+        yield
+
+
+@pytest.fixture
+def restricted():
+    with RULE.set_to(True):
+        yield
+
 
 @pytest.fixture(scope="session")
 def shared_data():

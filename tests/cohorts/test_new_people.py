@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from monosem.cohorts.disclosure import made_up
 from monosem.cohorts.limits import LIMITS
 from monosem.cohorts.load import load_study
-from monosem.cohorts.made_up import made_up
 from monosem.cohorts.new_people import example_table, read_new_people
 from monosem.cohorts.nhanes.files import nhanes_files
 from monosem.cohorts.own.layout import Layout

@@ -10,7 +10,7 @@ from scipy import stats
 
 from monosem.attribution.image_maps import Recipe
 from monosem.classifier.vision_models import load_vision_model
-from monosem.cohorts.images import ImageSet
+from monosem.cohorts.disclosure import RULE
 from monosem.metrics.patches import (
     FilledImage,
     faithfulness_correlation,
@@ -124,10 +124,7 @@ def test_intervals_are_students_and_undefined_values_are_counted():
 
 @pytest.mark.parametrize("restricted", [False, True])
 def test_summaries_of_under_five_images_are_hidden_if_they_are_restricted(restricted):
-    images, scores = ImageSet("flat", pd.DataFrame(), restricted), made_up_scores(4)
+    scores, RULE.holds = made_up_scores(4), restricted
     tests = report.paired_tests(scores, [("new", "old")])
-    for shown in (
-        report.means_table(scores, ["method"], images, ""),
-        report.differences(tests, images),
-    ):
+    for shown in (report.means_table(scores, ["method"], ""), report.differences(tests)):
         assert ("<table" in shown.markup) != restricted

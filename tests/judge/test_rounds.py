@@ -5,13 +5,13 @@ from math import comb
 import pandas as pd
 import pytest
 
+from monosem.cohorts.disclosure import publishable
 from monosem.report.judge.endpoint import Endpoint, Reply
 from monosem.report.judge.prompts import TEMPLATE_TOKENS, chosen_group, judge_prompt, token_bound
 from monosem.report.judge.rounds import LeftOut, ask_rounds, plan_rounds
 from monosem.report.judge.scores import against_chance, against_random
 from monosem.report.judge.settings import JudgeSettings
 from monosem.report.judge.views import first_replies, pair_table, score_panels, verdict
-from monosem.report.tables import large_enough
 
 COLUMNS = {"attr1": ("teo", "position"), "attr2": ("teo", "sae")}
 
@@ -126,9 +126,9 @@ def test_a_server_that_always_says_group_one_is_at_chance(experiment, serve):
     assert "No method's" in verdict(scores, against_random(answers), COLUMNS)
 
 
-def test_a_restricted_page_has_no_result_of_under_five_people(experiment):
+def test_a_restricted_page_has_no_result_of_under_five_people(experiment, restricted):
     answers = answered(plan(experiment([4, 9])), reader)
-    scores, tests = (large_enough(f(answers), True) for f in (against_chance, against_random))
+    scores, tests = (publishable(f(answers)) for f in (against_chance, against_random))
     assert "Too few" in score_panels(scores, COLUMNS, 7).markup
     assert "Too few" in pair_table(tests, COLUMNS, 2).markup
     assert not re.search(r"\d", verdict(scores, tests, COLUMNS))

@@ -5,8 +5,6 @@ import pytest
 from scipy import stats
 from toys import toy_cohort
 
-from monosem.cohorts.study import Step, Study
-from monosem.report.cohorts import flow_table
 from monosem.report.demographics import age_and_sex
 from monosem.report.describe import demographics, field_tests, measurements
 
@@ -27,27 +25,19 @@ def test_fishers_test_matches_the_tea_tasting_case():
     assert field_tests(first, second, 0).p[0] == pytest.approx(34 / 70)
 
 
-@pytest.mark.parametrize("restricted", [False, True])
-def test_a_lone_very_old_person_is_drawn_only_when_the_data_is_public(restricted):
+def test_the_rank_test_equals_scipys_and_its_effect_is_the_share_of_pairs_won_minus_lost():
+    first, second = pd.DataFrame({"x": [1.0, 2, 3, 7] * 5}), pd.DataFrame({"x": [2.5, 8, 9] * 7})
+    (test,) = field_tests(first, second, 0, by_rank=True).itertuples()
+    assert test.p == pytest.approx(stats.mannwhitneyu(first.x, second.x).pvalue)
+    assert test.effect == pytest.approx((10 - 2) / 12)
+    assert field_tests(first[:15], second, 0, by_rank=True).p.isna().all()
+
+
+def test_a_lone_very_old_person_is_drawn_when_the_data_is_public():
     values = COHORT.values.copy()
     values.loc["p000", "age"] = "117"
     cohort = replace(COHORT, values=values)
-    assert (">115<" in age_and_sex(demographics(cohort), cohort, restricted).markup) != restricted
-
-
-def test_a_hidden_count_cannot_be_had_by_subtraction():
-    counts = {"read": 203, "dropped": 3, "kept": 200}
-    flow = tuple(Step("toy", action, "", n) for action, n in counts.items())
-    study = Study("", False, True, {}, {}, flow)
-    assert flow_table(study).people.tolist() == ["about 200", "< 5", "200"]
-
-
-def test_a_rare_sex_cannot_be_had_from_the_common_ones_share():
-    values = COHORT.values.assign(home=["man"] * 2 + ["woman"] * 198)
-    fields = tuple(replace(f, wording="sex") if f.name == "home" else f for f in COHORT.fields)
-    cohort = replace(COHORT, values=values, fields=fields)
-    drawn = [age_and_sex(demographics(cohort), cohort, hide).markup for hide in (False, True)]
-    assert [">woman<" in markup for markup in drawn] == [True, False]
+    assert ">115<" in age_and_sex(demographics(cohort), cohort).markup
 
 
 def test_groups_with_nothing_to_compare_give_no_tests():

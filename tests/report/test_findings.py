@@ -6,8 +6,8 @@ from monosem.report.findings import effect, reading
 from monosem.report.scorecard import claim, with_verdicts
 
 
-def row(low, high, n=40, restricted=False):
-    return with_verdicts(claim("", "", "", (low + high) / 2, (low, high), n), restricted).iloc[0]
+def row(low, high, n=40):
+    return with_verdicts(claim("", "", "", (low + high) / 2, (low, high), n)).iloc[0]
 
 
 @pytest.mark.parametrize(
@@ -27,5 +27,5 @@ def test_a_loss_of_stability_is_a_factor_above_one():
     assert said == "4.00 (95% interval 2.00 to 8.00)"
 
 
-def test_a_finding_about_too_few_restricted_people_has_no_number():
-    assert effect(row(1, 2, n=4, restricted=True), "{}") == "Too few patients have a value."
+def test_a_finding_about_too_few_restricted_people_has_no_number(restricted):
+    assert effect(row(1, 2, n=4), "{}") == "Too few patients have a value."

@@ -8,7 +8,7 @@ from monosem.report.figures import figure, matrix
 from monosem.report.heatmaps import heatmap
 from monosem.report.page import answer, say, tabs
 from monosem.report.spreadsheet import read_csv, to_csv
-from monosem.report.tables import count, number, p_value, percent, table
+from monosem.report.tables import number, p_value, percent, table
 
 MARKUP = "<script>a</script> $x_$ {{ b }} &amp;"
 
@@ -61,11 +61,6 @@ def test_an_undefined_share_has_no_percent_sign():
 
 def test_a_p_value_never_prints_as_zero():
     assert [p_value(0.0), p_value(2e-9)] == ["< 1e−16", "2.00e−09"]
-
-
-def test_small_counts_are_hidden_only_when_restricted():
-    assert [count(n, True) for n in (0, 1, 4, 5)] == ["0", "< 5", "< 5", "5"]
-    assert count(4, False) == "4"
 
 
 def test_a_formula_is_exported_as_text_and_a_negative_number_as_a_number():

@@ -21,18 +21,18 @@ CLAIMS = pd.concat(
 
 def test_the_verdict_follows_the_interval():
     verdicts = ["supported", "contradicted", "undecided", "undecided", "supported"]
-    page = BeautifulSoup(scorecard(with_verdicts(CLAIMS, False), "").markup, "html.parser")
+    page = BeautifulSoup(scorecard(with_verdicts(CLAIMS), "").markup, "html.parser")
     assert [cell.text for cell in page.select("b")] == verdicts
     assert "<i>a</i>" in page.text
 
 
 def test_an_interval_on_the_other_side_of_zero_from_its_effect_decides_nothing():
     claims = pd.concat([claim("", "", "", sign, (-2 * sign,) * 2, 30) for sign in (1, -1)])
-    assert set(with_verdicts(claims.reset_index(), False).verdict) == {"undecided"}
+    assert set(with_verdicts(claims.reset_index()).verdict) == {"undecided"}
 
 
-def test_an_effect_among_a_few_restricted_people_is_withheld():
-    claims = with_verdicts(CLAIMS, True)
+def test_an_effect_among_a_few_restricted_people_is_withheld(restricted):
+    claims = with_verdicts(CLAIMS)
     assert claims.verdict.tolist()[::4] == ["supported", "undecided"]
     assert "7.77" not in scorecard(claims, "").markup
 

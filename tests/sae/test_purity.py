@@ -10,6 +10,7 @@ from toys import numbers_of, toy_classifier, toy_cohort, toy_sae
 
 from monosem.classifier.activations import Activations, activations
 from monosem.classifier.odds import all_log_odds
+from monosem.cohorts.disclosure import RULE
 from monosem.cohorts.levels import fit_levels
 from monosem.report.browser import feature_browser
 from monosem.sae.ablation import ablation
@@ -66,7 +67,8 @@ def test_a_unit_that_fires_on_every_field_is_not_named_after_one():
 def cards(restricted, people=TEST):
     names, seen = found()
     features = purity(seen).reset_index(names="feature").assign(name="</script><b>", effect=0.5)
-    markup = feature_browser(features, names, seen, people, LEVELS, restricted).markup
+    with RULE.set_to(restricted):
+        markup = feature_browser(features, names, seen, people, LEVELS).markup
     page = BeautifulSoup(markup, "html.parser")
     assert not page.select("b")
     return json.loads(page.select_one("script[type]").string)
@@ -79,7 +81,8 @@ def test_the_browser_shows_patients_only_of_a_public_cohort():
     assert "patient" not in json.dumps(restricted)
     assert restricted[1]["examples"][0].startswith("1.00 on average for town")
     counts = [[n for card in own for n in card["histogram"] if n] for own in (public, restricted)]
-    assert min(counts[0]) < 5 <= min(counts[1])
+    assert min(counts[0]) < 5 < min(counts[1])
+    assert {n % 5 for n in counts[1]} == {0}
 
 
 def test_the_controls_have_the_saes_sparsity_and_the_components_are_the_principal_ones():

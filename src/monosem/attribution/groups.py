@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from monosem.attribution.settings import AttributionSettings, PatientSettings
 from monosem.classifier.model import Classifier
 from monosem.classifier.randomise import Depth, randomised
-from monosem.cohorts.made_up import made_up
+from monosem.cohorts.disclosure import made_up
 from monosem.cohorts.retest import retested
 from monosem.cohorts.study import Cohort, Study
 

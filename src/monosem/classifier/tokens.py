@@ -73,7 +73,8 @@ def tokenize(tokenizer: Tokenizer, records: Sequence[Record], pad_id: int) -> To
 
 
 def field_lengths(tokens: Tokens, records: Sequence[Record]) -> dict[str, np.ndarray]:
-    """Each field's mean length over the records, in characters and in tokens."""
-    characters = np.mean([[span.end - span.start for span in r.spans] for r in records], axis=0)
-    counts = tokens.field[tokens.content].bincount(minlength=len(characters))
-    return {"characters": characters, "tokens": counts.numpy() / len(records)}
+    """Each field's median length over the records, in characters and in tokens."""
+    # A mean would count the people with a longer word, such as the one "yes" among the "no"s.
+    characters = np.median([[span.end - span.start for span in r.spans] for r in records], axis=0)
+    counts = [field[field >= 0].bincount(minlength=len(characters)) for field in tokens.field]
+    return {"characters": characters, "tokens": np.median(torch.stack(counts).numpy(), axis=0)}

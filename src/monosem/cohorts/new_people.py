@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from monosem.cohorts.cells import each, number_text, value_key
+from monosem.cohorts.disclosure import made_up
 from monosem.cohorts.flow import Flow
 from monosem.cohorts.limits import check_limit
-from monosem.cohorts.made_up import made_up
 from monosem.cohorts.new_table import ids_of, log, new_table
 from monosem.cohorts.own.layout import Layout
 from monosem.cohorts.own.source import Source

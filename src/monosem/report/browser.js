@@ -23,7 +23,7 @@
     const tallest = Math.max(1, ...feature.histogram);
     for (const people of feature.histogram) {
       const bar = add(bars, "span");
-      bar.title = people === null ? "fewer than 5 people" : `${people} people`;
+      bar.title = people === null ? "too few people to count" : `${people} people`;
       bar.style.height = `${(100 * people) / tallest}%`;
     }
     add(chart, "figcaption", `People by activation, from 0 to ${feature.top} or more`);

@@ -6,6 +6,12 @@ from importlib.resources import files
 import numpy as np
 import pandas as pd
 
+from monosem.cohorts.disclosure import (
+    RULE,
+    enough,
+    rounded,
+    share,
+)
 from monosem.cohorts.levels import Levels
 from monosem.cohorts.study import SMALLEST_COUNT, Cohort
 from monosem.report.page import Html, say
@@ -28,31 +34,30 @@ def feature_browser(
     seen: Evidence,
     people: Cohort,
     levels: list[Levels],
-    restricted: bool,
 ) -> Html:
-    """The features that fire on several of these people. If `restricted`, it shows none of them."""
+    """The features that fire on several of these people."""
     cards, nearest = [], names.nearest(people, levels)
     for row in features[features.fired >= SMALLEST_COUNT].itertuples():
         active, field = seen.inside[:, row.feature].numpy(), int(names.field[row.feature])
         fired = active[active > 0]
         top = float(f"{1.1 * fired.mean() + 2.5 * fired.std():.2g}")  # a maximum is one person's
         counts = np.histogram(fired.clip(max=top), BARS, (0, top))[0].tolist()
-        tested = row.hits >= SMALLEST_COUNT if restricted else row.described > 0
+        tested = row.described > 0 and enough(row.hits)
         named = (
             f"Purity {number(row.purity)}, precision {percent(row.precision)}, "
-            f"recall {percent(row.recall)}. "
+            f"recall {percent(share(row.recall, row.described))}. "
         )
         facts = (
             f"{named * tested}{percent(row.field_share)} of its activation is on this field. "
             f"Where it fires, it adds {number(row.effect)} to the log-odds of {people.classes[-1]}."
         )
-        if restricted:
+        if RULE.holds:
             examples = _top_levels(active, seen.level[:, row.feature].numpy(), levels[field])
         else:
             examples = _top_people(active, people, field)
         hint = f", nearest to “{nearest[row.feature]}”" * bool(names.diffuse[row.feature])
         card = {"id": row.feature, "name": row.name + hint, "facts": facts, "examples": examples}
-        card["histogram"] = [None if restricted and 0 < n < SMALLEST_COUNT else n for n in counts]
+        card["histogram"] = [(rounded(n) or None) if RULE.holds else n for n in counts]
         keys = {"purity": row.purity * tested, "effect": abs(row.effect), "weight": row.weight}
         cards.append(card | {key: float(f"{v:.3g}") for key, v in keys.items()} | {"top": top})
     if not cards:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from monosem.cohorts.disclosure import count, enough
 from monosem.report.names import name
 from monosem.report.page import Html, say, tabs
 
@@ -33,15 +34,15 @@ class ClassViews:
         side = tidy.route.replace("input", "position")
         for task, label, n in self.sizes[[*CLASS, "n"]].itertuples(index=False):
             own = (tidy.task == task) & (tidy["class"] == label)
-            if n < self.fewest:
+            if n < self.fewest or not enough(n):
                 view = say(
-                    f"No view: fewer than {self.fewest} test patients of this class were "
-                    "explained and correctly classified."
+                    "No view: too few test patients of this class were explained and correctly "
+                    "classified."
                 )
             elif not own.any():
                 view = say(f"No view. {if_empty}")
             else:
-                whom = f"{n} correctly classified test patients of {label}"
+                whom = f"{count(n)} correctly classified test patients of {label}"
                 parts = {r: tidy[own & ((side == r) | (tidy.method == "random"))] for r in routes}
                 view = tabs({name(route): draw(part, whom) for route, part in parts.items()})
             tasks.setdefault(name(task), {})[label] = view

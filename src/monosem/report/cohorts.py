@@ -4,32 +4,31 @@ from html import escape
 
 import pandas as pd
 
-from monosem.cohorts.study import SMALLEST_COUNT, Study
+from monosem.cohorts.disclosure import (
+    RULE,
+    count,
+)
+from monosem.cohorts.study import Study
 from monosem.cohorts.text import Record
 from monosem.report.names import name
 from monosem.report.page import Html
-from monosem.report.tables import count, table, wide
+from monosem.report.tables import table, wide
 
 
 def flow_table(study: Study) -> pd.DataFrame:
     """Each step's people and fields."""
-    hidden = {
-        step.cohort for step in study.flow if study.restricted and 0 < step.people < SMALLEST_COUNT
-    }
     rows: list[tuple[str, ...]] = []
     for step in study.flow:
-        people = count(step.people, study.restricted) if step.people else ""
-        if step.action == "read" and step.cohort in hidden and step.people >= SMALLEST_COUNT:
-            people = f"about {round(step.people, -1):,}"  # or subtraction would give it away
         fields = f"{len(step.fields)}" if step.fields else ""
         if step.fields and step.action in ("dropped", "changed"):
             fields += f": {', '.join(step.fields)}"
+        people = count(step.people) if step.people else ""
         rows.append((step.cohort, step.action, step.reason, people, fields))
     for task in [task for task, definition in study.tasks.items() if definition.balanced]:
         everybody = study.cohorts["iid"]
         spare = len(everybody) - len(study.cohort(task, "iid", seed=0))  # the same for any seed
         why = f"Left out of one task ({name(task)}), to balance its classes"
-        rows.append((everybody.name, "set aside", why, count(spare, study.restricted), ""))
+        rows.append((everybody.name, "set aside", why, count(spare), ""))
     return pd.DataFrame(rows, columns=["cohort", "step", "why", "people", "fields"])
 
 
@@ -48,17 +47,12 @@ def class_counts(study: Study, seed: int) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["task", "split", "class", "part", "n"])
 
 
-def counts_table(counts: pd.DataFrame, restricted: bool) -> Html:
-    """Classes against parts. Beside a hidden count, the other parts are vague too."""
-    rows = ["task", "split", "class"]
-    cells = pd.Series([count(n, restricted) for n in counts.n], counts.index)
-    if restricted:
-        beside = counts.groupby(rows).n.transform("min") < SMALLEST_COUNT
-        cells[beside & (counts.n >= SMALLEST_COUNT) & (counts.part != "all")] = (
-            f"≥ {SMALLEST_COUNT}"
-        )
-    parts = wide(counts.assign(n=cells), rows, "part", "n")
-    return table(parts[[*parts.columns.drop("all"), "all"]], "People in each class and part.")
+def counts_table(counts: pd.DataFrame) -> Html:
+    """Classes against parts."""
+    parts = wide(counts.assign(n=counts.n.map(count)), ["task", "split", "class"], "part", "n")
+    rounding = " Totals are sums of rounded counts, without the hidden ones." * RULE.holds
+    caption = f"People in each class and part.{rounding}"
+    return table(parts[[*parts.columns.drop("all"), "all"]], caption)
 
 
 def spans(record: Record) -> Html:

@@ -4,15 +4,19 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from monosem.cohorts.disclosure import (
+    count,
+    publishable,
+)
 from monosem.report.figures import figure, one_legend, palette, panels
 from monosem.report.names import in_method_order, name, named
 from monosem.report.page import TOO_FEW, Html, tabs
 from monosem.report.scores import DECIDING, direction
-from monosem.report.tables import count, interval, large_enough, p_value, table
+from monosem.report.tables import interval, p_value, table
 from monosem.stats import LOGGED
 
 
-def tests_table(tests: pd.DataFrame, restricted: bool, metrics: Sequence[str] = DECIDING) -> Html:
+def tests_table(tests: pd.DataFrame, metrics: Sequence[str] = DECIDING) -> Html:
     """A family's tests, with a tab for each task and split, and within it for each metric."""
     keys = ["method", *(key for key in ("class", "route") if len(set(tests.get(key, ()))) > 1)]
     if tests.method.nunique() == 1 and tests.against.nunique() > 1:  # one method against many
@@ -23,7 +27,7 @@ def tests_table(tests: pd.DataFrame, restricted: bool, metrics: Sequence[str] = 
     )
 
     def of_metric(part: pd.DataFrame, metric: str) -> Html:
-        shown = named(large_enough(in_method_order(part[part.metric == metric]), restricted))
+        shown = named(publishable(in_method_order(part[part.metric == metric])))
         frame = shown[[*keys, "verdict"]].rename(columns={"against_route": "route"})
         rows = list(shown.itertuples())
         frame["difference [95% CI]"] = [interval(row.difference, row.low, row.high) for row in rows]
@@ -32,7 +36,7 @@ def tests_table(tests: pd.DataFrame, restricted: bool, metrics: Sequence[str] = 
         frame["W"] = shown.w.map("{:g}".format).mask(shown.w.isna(), "undefined")
         frame["q\u00a0(W)"] = shown.q_wilcoxon.map(p_value)
         frame["n"] = [
-            f"{row.n} (+{count(row.undefined, restricted)} undefined)" if row.undefined else row.n
+            count(row.n) + f" (+{count(row.undefined)} undefined)" * bool(row.undefined)
             for row in rows
         ]
         logs = " of natural logs" * (metric in LOGGED)
@@ -42,9 +46,9 @@ def tests_table(tests: pd.DataFrame, restricted: bool, metrics: Sequence[str] = 
     return tabs({name(*at): tabs({name(m): of_metric(p, m) for m in metrics}) for at, p in parts})
 
 
-def effects(tests: pd.DataFrame, hue: str, restricted: bool) -> Html:
+def effects(tests: pd.DataFrame, hue: str) -> Html:
     """The mean paired differences of one task and split, with their intervals."""
-    shown = named(in_method_order(large_enough(tests, restricted)))
+    shown = named(in_method_order(publishable(tests)))
     if shown.empty:
         return TOO_FEW
     order, colours = list(shown.method.unique()), palette(shown[hue])
@@ -60,7 +64,9 @@ def effects(tests: pd.DataFrame, hue: str, restricted: bool) -> Html:
         ax.set(xlabel=label, ylim=(len(order) - 0.5, -0.5))
         ax.set_yticks(range(len(order)), order)
     one_legend(fig)
-    return figure(fig, f"Mean paired difference and 95% interval, over {shown.n.max()} patients.")
+    return figure(
+        fig, f"Mean paired difference and 95% interval, over {count(shown.n.max())} patients."
+    )
 
 
 def tally(tests: pd.DataFrame, metrics: Sequence[str] = DECIDING) -> str:

@@ -5,17 +5,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from monosem.cohorts.disclosure import (
+    count,
+    publishable,
+)
 from monosem.report.figures import figure, log_axis, one_legend, palette, panels
 from monosem.report.names import in_method_order, name
 from monosem.report.page import Html, say
-from monosem.report.tables import large_enough
 
 MARKERS = {"position": "o", "sae": "^", "input": "s"}
 
 
-def cost_figure(costs: pd.DataFrame, restricted: bool) -> Html:
+def cost_figure(costs: pd.DataFrame) -> Html:
     """Faithfulness against `passes` a patient, and the total with the `training` passes."""
-    costs = in_method_order(large_enough(costs, restricted)).dropna(subset="mean")
+    costs = in_method_order(publishable(costs)).dropna(subset="mean")
     if costs.empty:
         return say("No figure: the people are too few, or faithfulness is undefined.")
     fig, (each, total) = panels(2, height=4.2)
@@ -32,8 +35,8 @@ def cost_figure(costs: pd.DataFrame, restricted: bool) -> Html:
         log_axis(ax, which)
     one_legend(fig)
     caption = (
-        f"Left: mean faithfulness on the {costs.n.max()} test patients who have Shapley values. A "
-        "triangle is with the SAE, and the line joins growing numbers of permutations. Right: FEO "
-        "breaks even where the lines cross."
+        f"Left: mean faithfulness on the {count(costs.n.max())} test patients who have Shapley "
+        "values. A triangle is with the SAE, and the line joins growing numbers of permutations. "
+        "Right: FEO breaks even where the lines cross."
     )
     return figure(fig, caption)

@@ -3,21 +3,15 @@
 import pandas as pd
 import seaborn as sns
 
-from monosem.cohorts.study import SMALLEST_COUNT, Cohort
+from monosem.cohorts.disclosure import HIDDEN, RULE, count
+from monosem.cohorts.study import Cohort
 from monosem.report.figures import figure, one_legend, palette, panels
 from monosem.report.page import Html, say
 
 
-def _unrecoverable(counts: pd.DataFrame) -> pd.DataFrame:
-    """Without the small counts, and without one more where subtraction would give them away."""
-    rising = counts.sort_values("n", kind="stable")
-    smaller = rising.groupby(["field", "class"]).n.cumsum() - rising.n
-    return rising[(rising.n >= SMALLEST_COUNT) & ~smaller.between(1, SMALLEST_COUNT - 1)]
-
-
-def age_and_sex(counts: pd.DataFrame, cohort: Cohort, restricted: bool) -> Html:
+def age_and_sex(counts: pd.DataFrame, cohort: Cohort) -> Html:
     """The share of each class in each band of age, and of each sex."""
-    shown = _unrecoverable(counts) if restricted else counts
+    shown = counts[counts.n > HIDDEN] if RULE.holds else counts
     if shown.empty:
         return say("There is no age or sex to show: no such field, or too few people.")
     roles = [role for role in ("age", "sex") if role in set(shown.field)]
@@ -30,5 +24,5 @@ def age_and_sex(counts: pd.DataFrame, cohort: Cohort, restricted: bool) -> Html:
         label = "age (years; five-year bands, by their start)" if role == "age" else role
         ax.set(xlabel=label, ylabel="share of the class")
     one_legend(fig)
-    hidden = f" Bars that would give away a count under {SMALLEST_COUNT} are left out." * restricted
-    return figure(fig, f"{cohort.name}: {len(cohort):,} people.{hidden}")
+    hidden = " The counts are rounded, and the smallest bars are left out." * RULE.holds
+    return figure(fig, f"{cohort.name}: {count(len(cohort))} people.{hidden}")

@@ -6,14 +6,18 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from monosem.cohorts.disclosure import (
+    RULE,
+)
 from monosem.cohorts.study import Cohort
 from monosem.cohorts.text import UNKNOWN
 from monosem.report.page import Html, say
-from monosem.report.tables import large_enough, number, p_value, table
+from monosem.report.tables import number, p_value, table
 from monosem.stats import benjamini_hochberg
 
 _ROLES = {"age": ("age", "number"), "sex": ("sex|gender", "category")}
 _RESAMPLES = 9_999
+_FEWEST_ROUNDED = 20  # people a side; with fewer, rounding to fives makes false findings
 
 
 def measurements(cohort: Cohort) -> pd.DataFrame:
@@ -30,21 +34,32 @@ def measurements(cohort: Cohort) -> pd.DataFrame:
     return pd.DataFrame(columns, cohort.labels.index)
 
 
-def field_tests(first: pd.DataFrame, second: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """Welch's t for each shared number and Fisher's exact test for each category: one family."""
+def field_tests(
+    first: pd.DataFrame, second: pd.DataFrame, seed: int, by_rank: bool = False
+) -> pd.DataFrame:
+    """One family: Fisher's exact test for each shared category, and Welch's t for each number.
+
+    `by_rank` is for stand-ins: it gives Mann and Whitney's test and quartiles for a number.
+    """
     rows = []
     for field in first.columns.intersection(second.columns):
         a, b = first[field].dropna(), second[field].dropna()
         levels = pd.concat([a, b]).nunique()
         if min(len(a), len(b)) < 2 or levels < 2:
             continue
-        row = {"field": field, "n": min(len(a), len(b))}
-        if pd.api.types.is_float_dtype(a) and levels > 2:  # the mean of a tick box is a count
+        row: dict[str, object] = {"field": field, "n": min(len(a), len(b))}
+        measured = pd.api.types.is_float_dtype(a) and levels > 2  # a tick box's mean is a count
+        if measured and by_rank:
+            u, p = stats.mannwhitneyu(b, a)
+            row |= {"summary_1": _quartiles(a), "summary_2": _quartiles(b)}
+            rows.append(row | {"test": "rank", "effect": 2 * u / len(a) / len(b) - 1, "p": p})
+        elif measured:
             sides = (a.mean(), a.std(), len(a)), (b.mean(), b.std(), len(b))
             test = stats.ttest_ind_from_stats(*sides[0], *sides[1], equal_var=False)
             spread = np.sqrt((a.var() + b.var()) / 2)
             effect = (b.mean() - a.mean()) / spread if spread else np.nan
             row |= {"mean_1": a.mean(), "sd_1": a.std(), "mean_2": b.mean(), "sd_2": b.std()}
+            row |= {"summary_1": _mean_and_sd(a), "summary_2": _mean_and_sd(b)}
             rows.append(row | {"test": "t", "effect": effect, "p": test.pvalue})
         else:
             counts = pd.concat([a.value_counts(), b.value_counts()], axis=1).fillna(0).astype(int)
@@ -53,33 +68,45 @@ def field_tests(first: pd.DataFrame, second: pd.DataFrame, seed: int) -> pd.Data
             effect = stats.contingency.association(counts.to_numpy())
             rows.append(row | {"test": "Fisher", "effect": effect, "p": p})
     columns = ["field", "test", "n", "mean_1", "sd_1", "mean_2", "sd_2", "effect", "p"]
-    tests = pd.DataFrame(rows, columns=columns)
+    tests = pd.DataFrame(rows, columns=[*columns, "summary_1", "summary_2"])
+    if by_rank:
+        tests["p"] = tests.p.where(tests.n >= _FEWEST_ROUNDED)
     return tests.assign(q=benjamini_hochberg(tests.p))
 
 
-def _mean(value: float) -> str:
+def _figure(value: float) -> str:
     """Three figures would give every class the same year of birth."""
     return f"{value:,.0f}" if 1000 <= value < 10_000 else number(value)
 
 
-def field_table(
-    tests: pd.DataFrame, cohort: Cohort, sides: tuple[str, ...], restricted: bool
-) -> Html:
-    """The tests, with each side's mean ± SD."""
+def _mean_and_sd(values: pd.Series) -> str:
+    return f"{_figure(values.mean())}\u00a0±\u00a0{number(values.std())}"
+
+
+def _quartiles(values: pd.Series) -> str:
+    return "{} [{},\u00a0{}]".format(*map(_figure, values.quantile([0.5, 0.25, 0.75])))
+
+
+def field_table(tests: pd.DataFrame, cohort: Cohort, sides: tuple[str, ...]) -> Html:
+    """The tests, with a summary of each side."""
     if tests.empty:
         return say("The two groups have no field that can be compared.")
-    shown, wording = large_enough(tests, restricted), {f.name: f.wording for f in cohort.fields}
-    cells = [shown.field, shown.field.map(wording).fillna(shown.field)]
-    for side in (1, 2):
-        pairs = zip(shown[f"mean_{side}"], shown[f"sd_{side}"], strict=True)
-        spelt = ["" if pd.isna(m) else f"{_mean(m)}\u00a0±\u00a0{number(sd)}" for m, sd in pairs]
-        cells.append(pd.Series(spelt, shown.index))
-    cells += [shown.test, shown.effect, shown.p.map(p_value), shown.q.map(p_value)]
+    wording = {field.name: field.wording for field in cohort.fields}
+    cells = [tests.field, tests.field.map(wording).fillna(tests.field)]
+    cells += [tests.summary_1.fillna(""), tests.summary_2.fillna("")]
+    cells += [tests.test, tests.effect, tests.p.map(p_value), tests.q.map(p_value)]
     headers = ["field", "wording", *sides, "test", "effect", "p", "q"]
+    numbers = "Mean ± SD. The effect is Cohen's d"
+    if RULE.holds:
+        numbers = (
+            "Median [quartiles]. All figures come from counts rounded to 5, so a group of under "
+            f"{_FEWEST_ROUNDED} gets no p, and a field in which few people differ is left out. The "
+            "effect is the rank-biserial correlation"
+        )
     caption = (
-        "The effect is Cohen's d for a number (second group minus first), and Cramér's V for a "
-        f"category. With more than two categories, p comes from {_RESAMPLES:,} random "
-        f"tables, so it is never under 0.0001. q is adjusted over these {len(tests)} tests."
+        f"{numbers} for a number (second group minus first), and Cramér's V for a category. With "
+        f"more than two categories, p comes from {_RESAMPLES:,} random tables, so it is never "
+        f"under 0.0001. q is adjusted over these {tests.p.count()} tests."
     )
     return table(pd.concat(cells, axis=1).set_axis(headers, axis=1), caption)
 

@@ -6,9 +6,13 @@ from html import escape
 
 import pandas as pd
 
+from monosem.cohorts.disclosure import (
+    count,
+    stand_in,
+)
 from monosem.cohorts.study import Study
 from monosem.report.page import Html, say
-from monosem.report.tables import count, number
+from monosem.report.tables import number
 
 
 def finding(lead: str, detail: str, page: str, section: str) -> str:
@@ -37,10 +41,10 @@ def effect(claim: pd.Series, sentence: str, as_factor: bool = False) -> str:
 
 def data_used(study: Study, encoder: str) -> str:
     """The people and the model, in a sentence."""
-    cohort = study.cohorts["iid"]
+    cohort = stand_in(study).cohorts["iid"]
     classes = " from ".join(reversed(list(study.tasks["binary"].classes["iid"])))
     return (
-        f"On {cohort.name} ({count(len(cohort), study.restricted)} people, {len(cohort.fields)} "
+        f"On {cohort.name} ({count(len(cohort))} people, {len(cohort.fields)} "
         f"fields), with {encoder} telling {classes}:"
     )
 
@@ -56,7 +60,7 @@ def doubts(study: Study, encoder: str, patients: int, seeds: int) -> list[str]:
         "The people are simulated: nothing here is evidence about a disease." * study.simulated,
         f"With {' and '.join(unlike)}, this run tests the method and not the paper's ADNI result "
         "itself." * bool(unlike),
-        f"Explanations are compared on {count(patients, study.restricted)} test patients, from "
+        f"Explanations are compared on {count(patients)} test patients, from "
         f"{repeats if seeds == 1 else f'{seeds} seeds'}.",
         "As in the paper, the SAE's effect includes that of carrying its scores back to the text. "
         "The audit chapter tells the two apart.",

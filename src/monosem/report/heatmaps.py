@@ -7,11 +7,15 @@ import pandas as pd
 from matplotlib.colors import to_hex
 
 from monosem.attribution.explanations import Explanations, Key
+from monosem.cohorts.disclosure import (
+    count,
+    publishable,
+)
 from monosem.cohorts.study import Cohort, Study
 from monosem.report.figures import DIVERGING, figure, matrix
 from monosem.report.names import name
 from monosem.report.page import TOO_FEW, Html, captioned, say, tabs
-from monosem.report.tables import large_enough, number
+from monosem.report.tables import number
 
 
 def heatmap(text: str, ends: Iterable[int], scores: Iterable[float]) -> Html:
@@ -81,16 +85,18 @@ def class_profiles(explained: Explanations, people: Cohort, keys: Iterable[Key])
     return pd.concat(tables, ignore_index=True)
 
 
-def profile_figure(profiles: pd.DataFrame, people: Cohort, restricted: bool) -> Html:
+def profile_figure(profiles: pd.DataFrame, people: Cohort) -> Html:
     """Fields against methods, with a tab for each class."""
     wording, panels = {field.name: field.wording[-40:] for field in people.fields}, {}
     for label in people.classes:
-        own = large_enough(profiles[profiles["class"] == label], restricted)
+        own = publishable(profiles[profiles["class"] == label])
         if own.empty:
             panels[label] = TOO_FEW
             continue
         own = own.assign(column=[name(*key) for key in zip(own.method, own.route, strict=True)])
         values = own.pivot_table("value", "field", "column", sort=False).rename(index=wording)
-        caption = f"Mean signed share of each field, over {own.n.max()} test patients of {label}."
+        caption = (
+            f"Mean signed share of each field over {count(own.n.max())} test patients of {label}."
+        )
         panels[label] = figure(matrix(values, "share of attribution"), caption)
     return tabs(panels)

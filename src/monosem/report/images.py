@@ -3,12 +3,17 @@
 import pandas as pd
 from scipy import stats
 
+from monosem.cohorts.disclosure import (
+    count,
+    enough,
+    publishable,
+)
 from monosem.cohorts.images import ImageSet
 from monosem.cohorts.study import SMALLEST_COUNT
 from monosem.metrics.patch_scores import METRICS
 from monosem.report.figures import figure, panels
 from monosem.report.page import Html, say, tabs
-from monosem.report.tables import count, interval, p_value, table
+from monosem.report.tables import interval, p_value, table
 from monosem.stats import ALPHA, LOWER_IS_BETTER, compare
 
 WORDS = {
@@ -56,18 +61,13 @@ def heading(metric: str) -> str:
     return f"{word(metric)} {'↓' if metric in LOWER_IS_BETTER else '↑'}"
 
 
-def hidden(images: ImageSet, n: int) -> bool:
-    """Whether a summary of `n` images would give restricted ones away."""
-    return images.restricted and n < SMALLEST_COUNT
-
-
 def provenance(images: ImageSet, tested: int) -> str:
     """Which images a result is of, and whether they are too few to rank anything."""
     what = f"your own images (layout: {images.layout})"
     if images.layout == "samples":
         what = "the sample photographs of scikit-image and scikit-learn"
     few = " So few images only illustrate the method." * (tested < FEW)
-    return f"This run uses {what}, with {count(tested, images.restricted)} for testing.{few}"
+    return f"This run uses {what}, with {count(tested)} for testing.{few}"
 
 
 def sae_table(quality: pd.DataFrame, caption: str) -> Html:
@@ -87,24 +87,24 @@ def summary(scores: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     return found.assign(**bounds, undefined=grouped.size() - found.n).reset_index()
 
 
-def _interval(middle: float, row: pd.Series, images: ImageSet) -> str:
-    if hidden(images, row.n):
+def _interval(middle: float, row: pd.Series) -> str:
+    if not enough(row.n):
         return "hidden"
     text = interval(middle, row.low, row.high)
-    return text + f" ({count(row.undefined, images.restricted)} undefined)" * bool(row.undefined)
+    return text + f" ({count(row.undefined)} undefined)" * bool(row.undefined)
 
 
-def means_table(scores: pd.DataFrame, by: list[str], images: ImageSet, caption: str) -> Html:
+def means_table(scores: pd.DataFrame, by: list[str], caption: str) -> Html:
     """A row for each level of `by`, and a column for each metric."""
-    if hidden(images, n := scores.image.nunique()):
+    if not enough(n := scores.image.nunique()):
         return TOO_FEW
     rows: dict[tuple[object, ...], dict[object, object]] = {}
     for _, row in summary(scores, by).iterrows():
         keys = {word(k): f"{v:g}" if isinstance(v := word(row[k]), float) else v for k in by}
         cells = rows.setdefault(tuple(keys.values()), keys)
-        cells[heading(row.metric)] = _interval(row["mean"], row, images)
+        cells[heading(row.metric)] = _interval(row["mean"], row)
     shown = pd.DataFrame(rows.values())
-    return table(shown, f"{caption} Mean and 95% interval over {n} images.")
+    return table(shown, f"{caption} Mean and 95% interval over {count(n)} images.")
 
 
 def paired_tests(scores: pd.DataFrame, pairs: list[tuple[str, str]]) -> pd.DataFrame:
@@ -114,10 +114,10 @@ def paired_tests(scores: pd.DataFrame, pairs: list[tuple[str, str]]) -> pd.DataF
     return tests.drop(columns=["route", "against_route"])
 
 
-def differences(tests: pd.DataFrame, images: ImageSet) -> Html:
+def differences(tests: pd.DataFrame) -> Html:
     """A family's mean differences as a figure, and its tests with a tab for each metric."""
     n = (tests.n + tests.undefined).max()
-    tests = tests[[not hidden(images, defined) for defined in tests.n]]
+    tests = publishable(tests)
     if tests.empty:
         return TOO_FEW
     tests = tests.assign(pair=tests.method.map(word) + " − " + tests.against.map(word))
@@ -132,9 +132,7 @@ def differences(tests: pd.DataFrame, images: ImageSet) -> Html:
         ax.set_yticks(range(len(order)), order)
         ax.locator_params("x", nbins=4)
         shown = part[["pair", "verdict"]].copy()
-        shown["difference [95% CI]"] = [
-            _interval(r.difference, r, images) for _, r in part.iterrows()
-        ]
+        shown["difference [95% CI]"] = [_interval(r.difference, r) for _, r in part.iterrows()]
         shown[["d", "r"]] = part[["d", "r"]]
         shown["q\u00a0(t)"], shown["q\u00a0(W)"] = (
             part.q_t.map(p_value),
@@ -142,7 +140,9 @@ def differences(tests: pd.DataFrame, images: ImageSet) -> Html:
         )
         caption = f"{heading(metric)}. q is adjusted over {tests.p_wilcoxon.count()} tests."
         tables[str(word(metric))] = table(shown, caption) if len(part) else TOO_FEW
-    return figure(fig, f"Mean paired difference and 95% interval, over {n} images.") + tabs(tables)
+    return figure(fig, f"Mean paired difference and 95% interval, over {count(n)} images.") + tabs(
+        tables
+    )
 
 
 def _listed(metrics: pd.Series) -> str:

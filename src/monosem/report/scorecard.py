@@ -7,7 +7,10 @@ from html import escape
 import numpy as np
 import pandas as pd
 
-from monosem.cohorts.study import SMALLEST_COUNT
+from monosem.cohorts.disclosure import (
+    count,
+    enough,
+)
 from monosem.report.page import Html, captioned
 from monosem.report.tables import interval
 from monosem.stats import bootstrap_interval
@@ -44,11 +47,10 @@ def resampled_claim(
     return claim(source, statement, measure, effect(np.arange(len(classes))), bounds, len(classes))
 
 
-def with_verdicts(claims: pd.DataFrame, restricted: bool) -> pd.DataFrame:
+def with_verdicts(claims: pd.DataFrame) -> pd.DataFrame:
     """The claims under RULE. An effect among too few restricted people is withheld."""
     claims = claims.astype({"effect": float, "low": float, "high": float})
-    if restricted:
-        claims.loc[claims.n < SMALLEST_COUNT, ["effect", "low", "high"]] = math.nan
+    claims.loc[~claims.n.map(enough), ["effect", "low", "high"]] = math.nan
     # A bootstrap interval of a biased statistic may lie to one side of its own effect.
     above, below = (claims.low > 0) & (claims.effect > 0), (claims.high < 0) & (claims.effect < 0)
     cases = [(above, "supported"), (below, "contradicted")]
@@ -60,7 +62,11 @@ def scorecard(claims: pd.DataFrame, caption: str) -> Html:
     rows = []
     for row in claims.itertuples():
         found = interval(row.effect, row.low, row.high)
-        effect = "–" if math.isnan(row.effect) else f"{found}<br><small>n = {row.n:,}</small>"
+        effect = (
+            "–"
+            if math.isnan(row.effect)
+            else f"{found}<br><small>n = {escape(count(row.n))}</small>"
+        )
         source = f" ({escape(row.source)})" if row.source else ""
         rows.append(
             f"<tr><td>{escape(row.claim)}{source}<br>"

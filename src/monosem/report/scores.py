@@ -5,10 +5,14 @@ from collections.abc import Sequence
 import pandas as pd
 import seaborn as sns
 
+from monosem.cohorts.disclosure import (
+    count,
+    publishable,
+)
 from monosem.report.figures import figure, log_axis, one_legend, palette, panels
 from monosem.report.names import in_method_order, name, named
 from monosem.report.page import TOO_FEW, Html, say, tabs
-from monosem.report.tables import count, large_enough, number, table, wide
+from monosem.report.tables import number, table, wide
 from monosem.stats import LOGGED, LOWER_IS_BETTER, patient_means
 
 DECIDING = ("gini", "ris", "ros", "faithfulness")
@@ -20,9 +24,7 @@ def direction(metric: str) -> str:
     return f"{name(metric)} ({'lower' if metric in LOWER_IS_BETTER else 'higher'} is better)"
 
 
-def box_plots(
-    scores: pd.DataFrame, restricted: bool, metrics: Sequence[str] = DECIDING, against: str = ""
-) -> Html:
+def box_plots(scores: pd.DataFrame, metrics: Sequence[str] = DECIDING, against: str = "") -> Html:
     """Each metric's spread over the patients of one task and split.
 
     The median of the method `against` is drawn as a line: nearer to it is then better.
@@ -30,7 +32,7 @@ def box_plots(
     scores = in_method_order(patient_means(scores[scores.metric.isin(metrics)]))
     people = scores.patient.nunique()
     scores = scores.assign(n=scores.groupby(["method", "route", "metric"]).value.transform("count"))
-    shown = named(large_enough(scores, restricted)).dropna(subset="value")
+    shown = named(publishable(scores)).dropna(subset="value")
     if shown.empty:
         return TOO_FEW
     routes = [name(route) for route in ROUTES if route in set(scores.route)]
@@ -50,24 +52,24 @@ def box_plots(
         label = name(metric) if against else direction(metric).replace(" (", "\n(")
         ax.set(xlabel=label, ylabel=None)
     one_legend(fig)
-    caption = f"Median, quartiles and 10th to 90th percentiles over {people} test patients."
+    caption = f"Median, quartiles and 10th to 90th percentiles over {count(people)} test patients."
     sizes = scores.groupby("method", sort=False).patient.nunique()
     for method, n in sizes[sizes < people].items():
-        caption += f" {name(method)} explains {count(n, restricted)} of them."
+        caption += f" {name(method)} explains {count(n)} of them."
     if set(metrics) & set(LOGGED):
         caption += " A perfectly stable explanation, such as the constant, is off the log axes."
     if undefined := int(scores.value.isna().sum()):
-        caption += f" Undefined values left out: {count(undefined, restricted)}."
+        caption += f" Undefined values left out: {count(undefined)}."
     return figure(fig, caption)
 
 
-def box_plots_by_split(scores: pd.DataFrame, restricted: bool) -> Html:
+def box_plots_by_split(scores: pd.DataFrame) -> Html:
     """A tab of box plots for each task and split."""
     parts = scores.groupby(["task", "split"], sort=False)
-    return tabs({name(*where): box_plots(part, restricted) for where, part in parts})
+    return tabs({name(*where): box_plots(part) for where, part in parts})
 
 
-def paper_table(summary: pd.DataFrame, task: str, split: str, restricted: bool) -> Html:
+def paper_table(summary: pd.DataFrame, task: str, split: str) -> Html:
     """One of the paper's Tables 2–5: methods against class and route, a tab for each metric."""
     own = summary[(summary.task == task) & (summary.split == split)]
     if own.empty:
@@ -75,16 +77,14 @@ def paper_table(summary: pd.DataFrame, task: str, split: str, restricted: bool) 
             f"This cohort has no such table ({name(task, split)}). The first chapter says why."
         )
     sizes = (own.n + own.undefined).groupby(own["class"], sort=False).max()
-    people = "; ".join(f"{label}: {count(n, restricted)}" for label, n in sizes.items())
+    people = "; ".join(f"{label}: {count(n)}" for label, n in sizes.items())
     fewer = own[own.n + own.undefined < own["class"].map(sizes)]
     for method, part in fewer.groupby("method"):
-        people += f". {name(method)}: {count((part.n + part.undefined).max(), restricted)} a class"
+        people += f". {name(method)}: {count((part.n + part.undefined).max())} a class"
     own = own.assign(route=own.route.replace("input", "position"))  # neither uses the SAE
     columns = [(c, name(r)) for c in sizes.index for r in ROUTES if r in set(own.route)]
-    visible = large_enough(own, restricted).index.union(own.index[own.n == 0])
-    cells = [
-        _cell(row, restricted) if row.Index in visible else "hidden" for row in own.itertuples()
-    ]
+    visible = publishable(own).index.union(own.index[own.n == 0])
+    cells = [_cell(row) if row.Index in visible else "hidden" for row in own.itertuples()]
     own, panels = in_method_order(own.assign(cell=cells)), {}
     for metric in (*DECIDING, "token_gini"):
         spread = wide(own[own.metric == metric], ["method"], ["class", "route"], "cell")
@@ -93,8 +93,8 @@ def paper_table(summary: pd.DataFrame, task: str, split: str, restricted: bool) 
     return tabs(panels)
 
 
-def _cell(row: pd.Series, restricted: bool) -> str:
+def _cell(row: pd.Series) -> str:
     if not row.n:
         return "undefined"
-    gaps = f"; {count(row.undefined, restricted)} undefined" if row.undefined else ""
+    gaps = f"; {count(row.undefined)} undefined" if row.undefined else ""
     return f"{number(row.mean)} ±\u00a0{number(row.sd)} ({number(row.median)}{gaps})"

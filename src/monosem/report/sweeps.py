@@ -2,21 +2,25 @@
 
 import pandas as pd
 
+from monosem.cohorts.disclosure import (
+    count,
+    publishable,
+)
 from monosem.report.names import name
 from monosem.report.page import Html
-from monosem.report.tables import large_enough, number, table
+from monosem.report.tables import number, table
 
 
-def standings_table(standings: pd.DataFrame, used: str, restricted: bool) -> Html:
+def standings_table(standings: pd.DataFrame, used: str) -> Html:
     """The candidates' terms and ranks, marking the one chosen and the one that the book uses."""
-    shown = large_enough(standings, restricted)
+    shown = publishable(standings)
     notes = [
         ", ".join(["chosen"] * row.chosen + ["used in the book"] * (row.candidate == used))
         for row in shown.itertuples()
     ]
     ranks = [number(rank) if rank > 0 else "not ranked" for rank in shown["rank"]]
     frame = shown.drop(columns=["rank", "chosen", "n"]).rename(columns=name)
-    people = "" if shown.empty else f"{shown.n.iloc[0]} "
+    people = "" if shown.empty else f"{count(shown.n.iloc[0])} "
     caption = f"After the last step, on {people}validation patients. Lower is better throughout."
     return table(frame.assign(**{"mean rank": ranks, "note": notes}), caption)
 

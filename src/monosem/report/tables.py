@@ -4,7 +4,7 @@ import math
 
 import pandas as pd
 
-from monosem.cohorts.study import SMALLEST_COUNT
+from monosem.cohorts.disclosure import count, publishable
 from monosem.report.names import name, named
 from monosem.report.page import TOO_FEW, Html, captioned
 
@@ -34,18 +34,13 @@ def p_value(p: float) -> str:
     return "< 1e−16" if p < 1e-16 else number(p)
 
 
-def count(n: int, restricted: bool) -> str:
-    """A count of people. A restricted cohort's small ones are hidden."""
-    return f"< {SMALLEST_COUNT}" if restricted and 0 < n < SMALLEST_COUNT else f"{n:,}"
-
-
-def large_enough(frame: pd.DataFrame, restricted: bool) -> pd.DataFrame:
-    """The rows whose `n` is enough people to be shown."""
-    return frame[frame.n >= SMALLEST_COUNT] if restricted else frame
-
-
 def table(frame: pd.DataFrame, caption: str) -> Html:
-    """A table with its caption. The index is shown if it has a name."""
+    """A table with its caption. The index is shown if it has a name.
+
+    Numbers in a column `n` are counts of people, and their rows fall under the rule of disclosure.
+    """
+    if "n" in frame and pd.api.types.is_integer_dtype(frame["n"]):
+        frame = publishable(frame).assign(n=lambda rows: rows.n.map(count))
     if frame.empty:
         return captioned(TOO_FEW.markup, caption)
     frame = frame.reset_index() if any(frame.index.names) else frame

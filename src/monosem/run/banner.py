@@ -2,9 +2,14 @@
 
 from html import escape
 
-from monosem.cohorts.study import SMALLEST_COUNT
+from monosem.cohorts.disclosure import HIDDEN, STEP
 from monosem.run.manifest import IMAGE_FILES, Manifest, Receipt
 from monosem.run.settings import flatten, load_settings
+
+ROUNDING = (
+    f" Counts under {HIDDEN + 1} are hidden, the others are rounded to {STEP}, and shares such as "
+    "accuracy are rounded to match."
+)
 
 
 def changed_settings(manifest: Manifest) -> list[str]:
@@ -26,8 +31,8 @@ def banner(manifest: Manifest, restricted: bool, receipt: Receipt | None = None)
                 " <b>The people are simulated:</b> nothing here is a finding about real patients."
             )
         if restricted:
-            text += " The data is restricted: this book shows no person, and hides counts under "
-            text += f"{SMALLEST_COUNT}."
+            text += " The data is restricted: this book shows no person."
+            text += ROUNDING
     elif receipt and "image_source" in receipt.settings:
         source = "a folder of your own" if manifest.images else "the sample photographs"
         text = f"Images: <b>{source}</b>, scale {scale} This page uses no clinical record."
@@ -35,6 +40,7 @@ def banner(manifest: Manifest, restricted: bool, receipt: Receipt | None = None)
         text = f"Scale {scale} This page uses no clinical record."
     if manifest.withholds(receipt):
         text += " The images are restricted: this book shows none of them."
+        text += ROUNDING * (ROUNDING not in text)
     if manifest.scale == "smoke":
         text += " This scale only checks that the code runs."
     return f'<p class="run-banner tex2jax_ignore mathjax_ignore">{text}</p>'

@@ -1,5 +1,6 @@
 """The run folder as a notebook sees it. Whatever passes through here is traced."""
 
+import json
 import os
 import resource
 import sys
@@ -10,12 +11,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol, TypeVar, 
 
 import pandas as pd
 
+from monosem.cohorts.disclosure import RULE
 from monosem.cohorts.study import Study
 from monosem.errors import UserError
 from monosem.progress import progress
 from monosem.report.spreadsheet import read_csv, to_csv
 from monosem.run.files import atomic, file_hash
-from monosem.run.manifest import FILE, Manifest, Trace
+from monosem.run.manifest import FILE, IMAGE_FILES, Manifest, Trace
 from monosem.run.project import Project
 from monosem.run.records import DESCRIPTION, describe, people_frame, read_study
 from monosem.run.settings import Settings
@@ -122,6 +124,7 @@ class Run:
 
         TRACE.settings["image_source"] = self._manifest.setting("image_source")
         folder, public = self._manifest.images_folder, not self._manifest.images_are_restricted
+        RULE.holds |= not public
         return load_images(Path(folder) if folder else None, public, self.seed)
 
     def read(self, name: str) -> Path:
@@ -133,6 +136,8 @@ class Run:
                 f"This run has no {name} yet. Run the earlier notebooks first: "
                 "`make book` with the same choices, and without ONLY=, does."
             )
+        if not name.startswith(IMAGE_FILES):
+            self._heed_restriction()
         if name not in TRACE.writes and name not in TRACE.reads:
             TRACE.reads[name] = file_hash(path)
         return path
@@ -175,6 +180,11 @@ class Run:
         for split, cohort in study.cohorts.items():
             self.write(f"records/{split}.parquet", people_frame(cohort).to_parquet)
         self.save(DESCRIPTION, describe(study))
+        self._heed_restriction()
+
+    def _heed_restriction(self) -> None:
+        if not RULE.holds and (described := self.folder / DESCRIPTION).is_file():
+            RULE.holds = json.loads(described.read_bytes())["restricted"]
 
     def study(self) -> Study:
         """The records that preprocessing saved."""

@@ -1,22 +1,21 @@
 """A methods paragraph for a manuscript, written from the run's settings and saved facts."""
 
-import json
 import textwrap
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import pandas as pd
 
+from monosem.cohorts.disclosure import RULE, count, stand_in
 from monosem.report import latex
 from monosem.report.downloads import Downloads
 from monosem.report.names import name
 from monosem.report.page import Html, say
 from monosem.report.spreadsheet import read_csv
-from monosem.report.tables import count
 from monosem.run.manifest import Manifest
 from monosem.run.pages import one_line, out_of_date
 from monosem.run.provenance import shareable
-from monosem.run.records import DESCRIPTION
+from monosem.run.records import DESCRIPTION, read_study
 from monosem.run.settings import Settings
 from monosem.stats import ALPHA
 
@@ -100,19 +99,21 @@ def sentences(manifest: Manifest, folder: Path) -> Iterator[str]:
 
 
 def _people(folder: Path) -> Iterator[str]:
-    study = json.loads((folder / DESCRIPTION).read_bytes())
-    yield study["about"]
-    for split, cohort in study["cohorts"].items():
-        parts = pd.read_parquet(folder / f"records/{split}.parquet", columns=["part"]).part
-        sizes = parts.value_counts().items()
-        shown = ", ".join(f"{part} {count(n, study['restricted'])}" for part, n in sizes)
+    study = stand_in(read_study(folder.joinpath))
+    yield study.about
+    for split, cohort in study.cohorts.items():
+        with RULE.set_to(study.restricted):
+            sizes = ", ".join(
+                f"{part} {count(n)}" for part, n in cohort.parts.value_counts().items()
+            )
         yield (
-            f"The cohort {name(split)}, {cohort['name']}, had {len(cohort['fields'])} fields and "
-            f"the classes {', '.join(cohort['classes'])}, and was split by person ({shown})."
+            f"The cohort {name(split)}, {cohort.name}, had {len(cohort.fields)} fields and the "
+            f"classes {', '.join(cohort.classes)}, and was split by person "
+            f"({'in rounded counts, ' * study.restricted}{sizes or 'too few to be counted'})."
         )
-    first, rest = study["tasks"]["binary"]["classes"]["iid"]
+    first, rest = study.tasks["binary"].classes["iid"]
     yield f"The binary task was {rest} against {first}."
-    yield "All people were simulated. " * study["simulated"] + "Each record was written as text."
+    yield "All people were simulated. " * study.simulated + "Each record was written as text."
 
 
 def _classifier(s: Settings, models: pd.DataFrame) -> str:

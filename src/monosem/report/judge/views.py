@@ -6,6 +6,9 @@ from typing import Any
 import pandas as pd
 
 from monosem.attribution.explanations import Key
+from monosem.cohorts.disclosure import (
+    count,
+)
 from monosem.report.figures import figure, one_legend, palette, panels
 from monosem.report.judge.rounds import HIGHLIGHTS, WITH_TEXT, Round
 from monosem.report.judge.scores import totals
@@ -47,7 +50,8 @@ def score_panels(scores: pd.DataFrame, columns: Mapping[str, Key], family: int) 
         drawn[name(*experiment)] = figure(
             fig,
             f"How often the judge found the first class, with exact 95% intervals, in "
-            f"{own.rounds.iloc[0]} round(s) that hold {own.n.iloc[0]} patient(s) of each class.",
+            f"{own.rounds.iloc[0]} round(s) that hold {count(own.n.iloc[0])} patient(s) of "
+            "each class.",
         ) + table(
             cells,
             f"One-sided binomial tests against a chance of {number(own.chance.iloc[0])}. The "

@@ -1,0 +1,206 @@
+"""What may be published about restricted people. The whole rule is here.
+
+It follows OpenSAFELY's: counts up to 7 are hidden and the others are rounded to 5. With those two
+numbers, a total minus the other counts cannot single out a count from 1 to 6. Pages that describe
+people never see them: they are made from `stand_in`, so no sum or difference of their figures can
+hold more than it does.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from monosem.cohorts.cells import number_text
+from monosem.cohorts.splits import SHARES
+from monosem.cohorts.study import SMALLEST_COUNT, Cohort, Step, Study
+from monosem.cohorts.text import UNKNOWN, Field
+from monosem.seeds import generator
+
+HIDDEN, STEP = 7, 5  # the largest count that is hidden, and what the others are rounded to
+COUNTED = ("accuracy", "f1", "spliced_accuracy", "changed_share")  # ratios of counts of people
+RANKED = ("roc_auc", "pr_auc")
+
+
+@dataclass
+class Rule:
+    """Once a notebook has read restricted data, the rule holds for all that it shows."""
+
+    holds: bool = False
+
+    @contextmanager
+    def set_to(self, holds: bool) -> Iterator[None]:
+        """For a private page, or for text that is written outside a notebook."""
+        before, self.holds = self.holds, holds
+        try:
+            yield
+        finally:
+            self.holds = before
+
+
+RULE = Rule()
+
+
+def rounded(n: int) -> int:
+    """A count as it may be published. A hidden one is 0."""
+    return STEP * round(n / STEP) if n > HIDDEN else 0
+
+
+def count(n: int) -> str:
+    """A number of people or images, for a page."""
+    if not RULE.holds:
+        return f"{n:,}"
+    return f"{rounded(n):,}" if rounded(n) else f"< {HIDDEN + 1}"
+
+
+def share(part: float, n: int) -> float:
+    """A share of `n` people, as the ratio of two rounded counts."""
+    if not (RULE.holds and math.isfinite(part)):
+        return part
+    groups = rounded(n) // STEP
+    return round(round(part * groups) / groups, 2) if groups else math.nan
+
+
+def enough(n: int) -> bool:
+    """Whether a summary of what the model does for `n` people may be shown."""
+    return n >= SMALLEST_COUNT or not RULE.holds
+
+
+def publishable(tidy: pd.DataFrame) -> pd.DataFrame:
+    """The rows that summarise enough people, `n` of them each."""
+    return tidy[tidy.n.map(enough).astype(bool)]
+
+
+def publishable_scores(tidy: pd.DataFrame) -> pd.DataFrame:
+    """A model's `value` of each `metric` on `n` people, from which no count follows."""
+
+    def coarse(metric: str, value: float, n: int) -> float:
+        if metric in RANKED and RULE.holds:
+            return round(value, 2) if enough(n) else math.nan
+        return share(value, n) if metric in COUNTED else value
+
+    return tidy.assign(value=list(map(coarse, tidy.metric, tidy.value, tidy.n)))
+
+
+def stand_in(study: Study) -> Study:
+    """The study as its pages may describe it: itself, unless it is restricted."""
+    if not study.restricted:
+        return study
+    cohorts = {split: _coarse_cohort(people, split) for split, people in study.cohorts.items()}
+    flow: list[Step] = []
+    moved: dict[int, int] = {}  # rows that leave one cohort to be read as the other count once
+    for kept in reversed(cohorts.values()):
+        steps = [step for step in study.flow if step.cohort == kept.name]
+        flow[:0] = coarse = _coarse_flow(steps, len(kept), moved)
+        moved = {
+            a.people: b.people for a, b in zip(steps, coarse, strict=True) if a.action == "read"
+        }
+    return replace(study, cohorts=cohorts, flow=tuple(flow))
+
+
+def _coarse_flow(steps: list[Step], kept: int, moved: dict[int, int]) -> list[Step]:
+    """Totals are sums of rounded counts. A count that is hidden stays, as 1."""
+
+    def people(step: Step) -> int:
+        if step.action == "dropped":
+            return moved.get(step.people, rounded(step.people))
+        if step.action == "read":
+            return kept + sum(rounded(people(s)) for s in steps if s.action == "dropped")
+        # Nearly all count as all, or the few who are left could be counted.
+        everybody = step.action == "kept" or rounded(step.people) > max(0, kept - HIDDEN)
+        return kept if everybody else rounded(step.people)
+
+    return [replace(step, people=people(step) or min(1, step.people)) for step in steps]
+
+
+def _coarse_cohort(people: Cohort, split: str) -> Cohort:
+    """Each class in fives. A column describes its class, but a row is nobody's record."""
+    sizes = {name: rounded(int((people.labels == name).sum())) for name in people.classes}
+    people = people.select(people.labels.index[people.labels.map(sizes) > 0])
+    labels = pd.Series([name for name, n in sizes.items() for _ in range(n)], dtype=str)
+    ids = labels.index = pd.Index(map(str, labels.index), dtype=str, name="id")
+    parts, ends = np.array(list(SHARES[split])), np.cumsum(list(SHARES[split].values()))
+    places = [(i + 0.5) / n for n in sizes.values() for i in range(n)]
+
+    def coarse(column: pd.Series, kind: str) -> pd.Series:
+        known = _without_the_rare(column[column != UNKNOWN], kind)
+        cells: list[str] = []
+        for name, n in sizes.items():
+            own = known[people.labels[known.index] == name].to_numpy()
+            fives = rounded(len(own)) // STEP
+            middles = own[((np.arange(fives) + 0.5) * len(own) / max(1, fives)).astype(int)]
+            cells += [*middles.repeat(STEP), *[UNKNOWN] * (n - STEP * fives)]
+        return pd.Series(cells, ids, str)
+
+    values = pd.DataFrame({f.name: coarse(people.values[f.name], f.kind) for f in people.fields})
+    ages = people.ages
+    if ages is not None:
+        texts = ages[people.labels.index].dropna().map(number_text)
+        ages = pd.to_numeric(coarse(texts, "number"), errors="coerce")
+    in_parts = pd.Series(parts[np.searchsorted(ends, places)], ids)
+    return replace(people, values=values, labels=labels, parts=in_parts, ages=ages)
+
+
+def _without_the_rare(known: pd.Series, kind: str) -> pd.Series:
+    """The values in order. The few who hold a rare or an extreme one join their neighbours."""
+    if kind == "text" or len(known) <= 2 * HIDDEN:
+        return known[:0]
+    if kind == "category":
+        counts = known.value_counts().sort_index()
+        common = known.where(known.map(counts) > HIDDEN, counts.idxmax())
+        return common.sort_values() if counts.max() > HIDDEN else known[:0]
+    numbers = known.astype(float).sort_values()
+    numbers = numbers.clip(numbers.iloc[HIDDEN], numbers.iloc[-1 - HIDDEN])
+    low, middle, high = numbers.quantile([0.25, 0.5, 0.75], interpolation="nearest")
+    # Two significant figures, or more where the people differ by less, as years of birth do.
+    sizes = [size for size in (abs(middle) / 10, (high - low or np.ptp(numbers)) / 2) if size]
+    numbers = numbers.round(-math.floor(math.log10(min(sizes, default=1))))
+    return numbers.map({value: number_text(value + 0.0) for value in numbers.unique()})
+
+
+def made_up(cohort: Cohort, seed: int) -> Cohort:
+    """One record typical of each class, from the stand-ins of the people who are not tested.
+
+    A class of too few gets one typical of everybody. A record that somebody has is altered.
+    """
+    untested = cohort.select(cohort.parts.index[cohort.parts != "test"])
+    coarse = _coarse_cohort(untested, "iid")
+    as_one = replace(untested, classes=("",), labels=pd.Series("", untested.labels.index))
+    real, rows = set(cohort.values.itertuples(index=False, name=None)), []
+    for name in cohort.classes:
+        members = coarse.values[coarse.labels == name]
+        members = members if len(members) else _coarse_cohort(as_one, "iid").values
+        row = [_typical(field, members[field.name]) for field in cohort.fields]
+        options = _alterations(row, generator(seed, "made up", name))
+        rows.append(next(option for option in options if tuple(option) not in real))
+    ids = pd.Index([f"made-up {number + 1}" for number in range(len(rows))], name="id")
+    values = pd.DataFrame(rows, ids, cohort.values.columns)
+    labels, parts = pd.Series(cohort.classes, ids), pd.Series("test", ids)
+    return Cohort(cohort.name, cohort.fields, cohort.classes, values, labels, parts)
+
+
+def _typical(field: Field, members: pd.Series) -> str:
+    known = members[members != UNKNOWN]
+    if known.empty:
+        return UNKNOWN
+    if field.kind == "category":
+        return known.mode().iloc[0]
+    middle = round(known.astype(float).median(), known.str.partition(".")[2].str.len().max())
+    return number_text(middle if abs(middle) < 10_000 else float(f"{middle:.3g}"))
+
+
+def _alterations(row: list[str], random: np.random.Generator) -> Iterator[list[str]]:
+    """The record itself, then records further and further from it, without end."""
+    yield row
+    order = random.permutation(len(row))
+    for blanks in range(1, len(row) + 1):
+        for start in range(len(row)):
+            hidden = set(np.roll(order, -start)[:blanks])
+            yield [UNKNOWN if place in hidden else value for place, value in enumerate(row)]
+    # Somebody has every one of those, so invent a value. A number suits a field of any kind.
+    for number in itertools.count():
+        yield [f"{number}.001", *row[1:]]
