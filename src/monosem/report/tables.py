@@ -4,7 +4,7 @@ import math
 
 import pandas as pd
 
-from monosem.cohorts.disclosure import count, publishable
+from monosem.cohorts.disclosure import RULE, count, publishable
 from monosem.report.names import name, named
 from monosem.report.page import TOO_FEW, Html, captioned
 
@@ -16,6 +16,8 @@ def number(value: float) -> str:
     if value == 0:
         return "0"
     text = f"{float(f'{value:.3g}'):,.0f}" if 99.95 <= abs(value) < 1e7 else f"{value:#.3g}"
+    if RULE.holds and abs(value) < 1:  # zeros would claim a precision that rounding has taken
+        text = f"{value:.3g}"
     return text.replace("-", "−")
 
 
