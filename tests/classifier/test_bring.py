@@ -1,12 +1,16 @@
 """Models that were fine-tuned elsewhere, and layers other than the last."""
 
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+import sentencepiece
 import torch
 from toys import saved_classifier, toy_classifier, toy_cohort, toy_sae
-from transformers import AutoModelForSequenceClassification
+from transformers import AutoConfig, AutoModelForSequenceClassification
 
 from monosem.attribution import methods
 from monosem.attribution.explain import explain
@@ -17,12 +21,13 @@ from monosem.attribution.settings import AttributionSettings
 from monosem.classifier.activations import activations
 from monosem.classifier.adapt import adapt
 from monosem.classifier.bring import check_labels, starting_classifier
-from monosem.classifier.encoders import TINY
+from monosem.classifier.encoders import TINY, load_tokenizer
 from monosem.classifier.model import Classifier
 from monosem.classifier.odds import all_log_odds, log_odds
 from monosem.classifier.settings import AdaptationSettings, ClassifierSettings
 from monosem.errors import UserError
 from monosem.sae.ablation import ablation
+from monosem.tensors import load_tensors, save_tensors
 
 # DeBERTa's module calls a function that torch has deprecated.
 pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit.script`")
@@ -35,6 +40,10 @@ KINDS = {
     "electra": ({"embedding_size": 16}, 2),
     "mpnet": ({}, 2),
     "deberta-v2": ({"pooler_hidden_size": 32}, 2),
+    "deberta-v2 with a convolution": ({"pooler_hidden_size": 32, "conv_kernel_size": 3}, 2),
+    "deberta": ({"pooler_hidden_size": 32}, 2),
+    "xlm-roberta": ({}, 2),
+    "big_bird": ({}, 2),
     "modernbert": ({"classifier_pooling": "mean", "local_attention": 8}, 3),
 }
 
@@ -46,8 +55,8 @@ def brought(folder, **settings):
 @pytest.fixture(scope="module", params=KINDS)
 def saved(request, tmp_path_factory):
     options, layer = KINDS[request.param]
-    folder = tmp_path_factory.mktemp("model")
-    return saved_classifier(folder, COHORT, request.param, ["Ill", "well"], **options), layer
+    folder, kind = tmp_path_factory.mktemp("model"), request.param.split()[0]
+    return saved_classifier(folder, COHORT, kind, ["Ill", "well"], **options), layer
 
 
 def test_a_finished_model_keeps_its_logits_at_every_layer_and_after_saving(saved, tmp_path):
@@ -57,7 +66,9 @@ def test_a_finished_model_keeps_its_logits_at_every_layer_and_after_saving(saved
     assert classifier.layer == last
     tokens, theirs = classifier.tokenize(records), AutoModelForSequenceClassification
     assert not tokens.mask.all()
-    expected = theirs.from_pretrained(folder)(tokens.ids, tokens.mask).logits.detach().flip(1)
+    expected = (
+        theirs.from_pretrained(folder)(tokens.ids, tokens.mask.long()).logits.detach().flip(1)
+    )
     classifier.save(tmp_path / "saved")
     loaded = Classifier.load(tmp_path / "saved").cpu()
     assert loaded.layer == last
@@ -194,6 +205,8 @@ def with_code(folder):
         (lambda folder: edit_config(folder, num_hidden_layers=4), "lacks 16 of its weights"),
         (lambda folder: edit_config(folder, problem_type="regression"), "one class of several"),
         (lambda folder: (folder / "model.safetensors").write_bytes(b"cut"), "Could not load"),
+        (lambda folder: (folder / "tokenizer.json").write_text("{}"), "Could not load"),
+        (lambda folder: edit_config(folder, is_decoder=True), "is a bert decoder"),
     ],
 )
 def test_a_folder_that_cannot_be_used_is_refused_with_the_cause(tmp_path, spoil, message):
@@ -202,3 +215,121 @@ def test_a_folder_that_cannot_be_used_is_refused_with_the_cause(tmp_path, spoil,
     with pytest.raises(UserError, match=message):
         brought(tmp_path)
     assert not (tmp_path / "ran").exists()
+
+
+def test_the_advice_for_pickled_weights_gives_the_same_model(tmp_path):
+    folder, records = tmp_path / "my model", COHORT.records()
+    expected = brought(saved_classifier(folder, COHORT, "bert")).logits(records)
+    pickled(folder)
+    with pytest.raises(UserError, match="reads no pickle") as caught:
+        brought(folder)
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    command = str(caught.value).splitlines()[-1]
+    subprocess.run(command, shell=True, check=True, cwd=tmp_path, env=os.environ | path)
+    assert torch.equal(brought(tmp_path / "converted").logits(records), expected)
+
+
+@pytest.mark.parametrize("labels", [COHORT.classes, ["a", "b", "c"]])
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"output_attentions": True},
+        {"output_hidden_states": True},
+        {"return_dict": False},
+        {"chunk_size_feed_forward": 7},
+        {"attn_implementation": "flash_attention_2"},
+    ],
+)
+def test_how_a_model_was_last_called_does_not_change_its_logits(tmp_path, labels, change):
+    expected = brought(saved_classifier(tmp_path, COHORT, "bert", labels)).logits(COHORT.records())
+    edit_config(tmp_path, **change)
+    brought(tmp_path).save(tmp_path / "saved")
+    assert torch.equal(Classifier.load(tmp_path / "saved").logits(COHORT.records()), expected)
+
+
+def test_probing_leaves_a_big_birds_attention_and_its_longer_inputs_logits_alone(tmp_path):
+    folder = saved_classifier(tmp_path, COHORT, "big_bird", block_size=8, num_random_blocks=1)
+    classifier, ids = brought(folder), torch.arange(64)[None] % 20 + 4
+    assert classifier.encoder.attention_type == "block_sparse"
+    theirs = AutoModelForSequenceClassification.from_pretrained(folder).base_model
+    torch.testing.assert_close(classifier.encoder(ids)[0], theirs(ids)[0].detach())
+    classifier.save(tmp_path / "saved")
+    assert Classifier.load(tmp_path / "saved").context == 56
+
+
+def test_records_that_need_sparse_attention_are_refused_and_full_attention_reads_them(tmp_path):
+    folder = saved_classifier(tmp_path, COHORT, "big_bird", block_size=2, num_random_blocks=1)
+    with pytest.raises(UserError, match="reads 14.*original_full"):
+        brought(folder)
+    edit_config(folder, attention_type="original_full")
+    (classifier := brought(folder)).save(saved := tmp_path / "saved")
+    weights, about = load_tensors(saved)
+    about["config"]["attention_type"] = "block_sparse"  # as the first release stored it
+    del about["context"]
+    save_tensors(saved, weights, **about)
+    records = COHORT.records()
+    assert torch.equal(Classifier.load(saved).logits(records), classifier.logits(records))
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "fault"),
+    [
+        ("convbert", {}, "reads the padding"),
+        ("fnet", {}, "reads the padding"),
+        ("squeezebert", {}, "cannot be run"),
+        ("ibert", {}, "cannot be cut"),
+        ("xmod", {}, "cannot be run"),
+        ("longformer", {"attention_window": 8}, "no attention maps"),
+        ("gpt2", {}, "not an encoder"),
+    ],
+)
+def test_an_architecture_that_cannot_be_explained_is_refused(tmp_path, kind, options, fault):
+    with pytest.raises(UserError, match=fault):
+        brought(saved_classifier(tmp_path, COHORT, kind, **options))
+
+
+def test_an_encoder_that_is_only_compared_is_checked_too(tmp_path):
+    with pytest.raises(UserError, match="reads the padding"):
+        Classifier.untrained(saved_classifier(tmp_path, COHORT, "convbert"), COHORT, 0)
+
+
+def test_another_models_tokenizer_is_refused(tmp_path):
+    saved_classifier(tmp_path, COHORT, "bert")
+    stored = json.loads((tmp_path / "tokenizer.json").read_text())
+    stored["model"]["vocab"]["age"] = 999
+    (tmp_path / "tokenizer.json").write_text(json.dumps(stored))
+    with pytest.raises(UserError, match="tokenizer that it was trained with"):
+        brought(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("kind", "file"),
+    [
+        ("deberta-v2", "spm.model"),
+        ("albert", "spiece.model"),
+        ("xlm-roberta", "sentencepiece.bpe.model"),
+        ("camembert", "sentencepiece.bpe.model"),
+    ],
+)
+def test_a_sentencepiece_model_alone_gives_sentencepieces_tokens(tmp_path, kind, file):
+    texts = [record.text for record in COHORT.records()]
+    with (tmp_path / file).open("wb") as stored:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(texts), model_writer=stored, vocab_size=50, minloglevel=2
+        )
+    AutoConfig.for_model(kind).save_pretrained(tmp_path)
+    pieces = sentencepiece.SentencePieceProcessor(str(tmp_path / file)).encode_as_pieces(texts[0])
+    assert load_tokenizer(str(tmp_path), ()).encode(texts[0]).tokens[1:-1] == pieces
+
+
+@pytest.mark.parametrize(
+    ("kind", "fault"), [("roformer", "needs another package.*rjieba"), ("esm", "runs in Python")]
+)
+def test_a_tokenizer_that_cannot_be_used_is_refused_with_the_cause(
+    tmp_path, monkeypatch, kind, fault
+):
+    monkeypatch.setitem(sys.modules, "rjieba", None)
+    AutoConfig.for_model(kind).save_pretrained(tmp_path)
+    (tmp_path / "vocab.txt").write_text("\n".join(["[UNK]", *"abcdefgh"]))
+    with pytest.raises(UserError, match=fault):
+        load_tokenizer(str(tmp_path), ())

@@ -5,15 +5,23 @@ other side of the cut hand their input on. Calls are counted, since ALBERT calls
 and again.
 """
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
+
+M = TypeVar("M", bound=nn.Module)
+
+
+def stand_in(model: M) -> M:
+    """A copy that shares the weights, for probing: a short input changes a BigBird for good."""
+    return copy.deepcopy(model, {id(weight): weight for weight in model.parameters()})
 
 
 def blocks(encoder: nn.Module) -> nn.ModuleList:
@@ -23,7 +31,7 @@ def blocks(encoder: nn.Module) -> nn.ModuleList:
 
 def returns_tuples(encoder: PreTrainedModel) -> bool:
     """Whether a block returns its attention beside its states."""
-    outputs: list[Any] = []
+    encoder, outputs = stand_in(encoder), list[Any]()
     with blocks(encoder)[0].register_forward_hook(lambda _, given, found: outputs.append(found)):
         encoder(input_ids=torch.zeros(1, 2, dtype=torch.long, device=encoder.device))
     return isinstance(outputs[0], tuple)

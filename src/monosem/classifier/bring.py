@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 
 import torch
 
-from monosem.classifier.encoders import load_fine_tuned, output_labels
+from monosem.classifier.blocks import stand_in
+from monosem.classifier.encoders import eager_attention, load_fine_tuned, output_labels
 from monosem.classifier.heads import GivenHead
-from monosem.classifier.model import Classifier
+from monosem.classifier.model import Classifier, refusing
 from monosem.classifier.settings import ClassifierSettings
 from monosem.classifier.tokens import Tokens
 from monosem.cohorts.study import Cohort
-from monosem.devices import best_device
 from monosem.errors import UserError
 
 
@@ -28,22 +28,25 @@ def check_labels(settings: ClassifierSettings, tasks: Iterable[Sequence[str]]) -
 
 def starting_classifier(settings: ClassifierSettings, train: Cohort, seed: int) -> Classifier:
     """The finished model, if it tells these classes apart; otherwise its encoder and a new head."""
+    name = settings.encoder
     if outputs := _outputs(_labels(settings), train.classes):
-        model, tokenizer = load_fine_tuned(settings.encoder)
-        classifier = Classifier(model.base_model, tokenizer, GivenHead(model, outputs))
-        classifier.to(best_device())
+        model, tokenizer = load_fine_tuned(name)
+        encoder, head = model.base_model, GivenHead(model, outputs)
+        classifier = Classifier.checked(name, encoder, tokenizer, head, train)
     else:
-        classifier = Classifier.untrained(settings.encoder, train, seed)
-    probe = classifier.tokenize(train.records()[:1]).to(classifier.device)
-    last = classifier.depth - (classifier.pooling(probe) == "first")
+        classifier = Classifier.untrained(name, train, seed)
+    probe, tokens = stand_in(classifier), classifier.tokenize(train.records()[:1])
+    tokens = tokens.to(classifier.device)
+    with refusing(name, "cannot be cut into its blocks and its head"):
+        last = classifier.depth - (probe.pooling(tokens) == "first")
     layer = last if settings.layer == "auto" else settings.layer
     if layer > last:
         raise UserError(
-            f"classifier.layer is {layer}, but {last} is the last layer of {settings.encoder} at "
+            f"classifier.layer is {layer}, but {last} is the last layer of {name} at "
             "which every token matters. Choose that one or an earlier one, or leave it at auto."
         )
-    _check_cut(classifier := classifier.at(layer), probe, settings.encoder)
-    return classifier
+    _check_cut(probe.at(layer), tokens, name)
+    return classifier.at(layer)
 
 
 def _labels(settings: ClassifierSettings) -> list[str]:
@@ -61,13 +64,20 @@ def _outputs(labels: Sequence[str], classes: Sequence[str]) -> list[int]:
     return [own.index(name) for name in wanted] if sorted(own) == sorted(wanted) else []
 
 
+@torch.enable_grad()
 def _check_cut(classifier: Classifier, tokens: Tokens, name: str) -> None:
-    """Attribution rests on the parts making up the whole, which an unusual design may not do."""
-    try:
-        parts = classifier.tail(classifier.trunk(classifier.embed(tokens)), tokens)
+    """What attribution rests on, and an unusual design may not give."""
+    with refusing(name, f"cannot be cut after layer {classifier.layer} and keep its logits"):
+        x = classifier.embed(tokens).requires_grad_()
+        parts = classifier.tail(classifier.trunk(x), tokens)
         torch.testing.assert_close(parts, classifier(tokens), atol=1e-3, rtol=1e-3)
-    except (AssertionError, LookupError, RuntimeError, TypeError, ValueError) as error:
-        raise UserError(
-            f"{name} cannot be cut after layer {classifier.layer}: its parts do not give its "
-            "logits. Use an encoder with one stack of blocks, such as BERT, RoBERTa or DeBERTa."
-        ) from error
+    encoder = classifier.encoder
+    with (
+        refusing(name, "has no attention maps over all tokens, which two of the methods need"),
+        eager_attention(encoder),
+        encoder.embeddings.register_forward_hook(lambda *_: x),
+    ):
+        found = encoder(input_ids=tokens.ids, output_attentions=True)
+        slopes = torch.autograd.grad(found.last_hidden_state.sum(), found.attentions)
+        if {slope.shape[-2:] for slope in slopes} != {(x.shape[1],) * 2}:
+            raise ValueError("the maps are not square")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
@@ -10,13 +9,14 @@ from transformers import (
     AutoConfig,
     AutoModel,
     AutoModelForSequenceClassification,
-    AutoTokenizer,
     PreTrainedModel,
 )
 
-from monosem.classifier.loading import loading, source
+from monosem.classifier.loading import loading, read_config, read_tokenizer, read_weights
 from monosem.errors import UserError
 
+SETTINGS = "classifier.encoder, comparison.encoders or audit.tokenizer"
+USUAL = "Use one such as BERT, RoBERTa, DeBERTa, ELECTRA, MPNet or ModernBERT."
 _SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
 TINY = {
     "tiny-modernbert": _SIZES | {"intermediate_size": 64, "cls_token_id": 2, "sep_token_id": 3},
@@ -41,7 +41,7 @@ def load_encoder(name: str, texts: Iterable[str]) -> tuple[PreTrainedModel, Toke
             **TINY[name],
         )
         return AutoModel.from_config(config), tokenizer
-    return _weights(AutoModel, name, spare="pooler."), tokenizer
+    return _weights(AutoModel, name, spare="pooler"), tokenizer
 
 
 def load_fine_tuned(name: str) -> tuple[PreTrainedModel, Tokenizer]:
@@ -53,7 +53,8 @@ def output_labels(name: str) -> list[str]:
     """What a fine-tuned sequence classifier calls its outputs. A plain encoder has none."""
     if name in TINY:
         return []
-    config = _pretrained(AutoConfig, name)
+    with loading(name, SETTINGS):
+        config = read_config(name)
     if not any(kind.endswith("ForSequenceClassification") for kind in config.architectures or ()):
         return []
     if config.num_labels < 2 or config.problem_type in ("regression", "multi_label_classification"):
@@ -68,14 +69,15 @@ def load_tokenizer(name: str, texts: Iterable[str]) -> Tokenizer:
     """An encoder's tokenizer. Only a tiny encoder's reads `texts`, to learn its words."""
     if name in TINY:
         return _word_tokenizer(texts)
-    loaded = _pretrained(AutoTokenizer, name)
-    # With no files, transformers makes a tokenizer that knows the special tokens and no more.
-    if not hasattr(loaded, "backend_tokenizer") or len(loaded) <= len(loaded.all_special_ids) + 1:
+    with loading(name, SETTINGS):
+        loaded = read_tokenizer(name)
+    try:
+        return Tokenizer.from_str(loaded.backend_tokenizer.to_str())
+    except Exception as error:  # it has no backend, or one with a step in Python
         raise UserError(
-            f"{name} has no tokenizer.json. Save the tokenizer beside the model, with "
-            "tokenizer.save_pretrained(folder)."
-        )
-    return loaded.backend_tokenizer
+            f"The {type(loaded).__name__} of {name} runs in Python, so it cannot place its tokens "
+            f"in the text or be saved with the run. Put another model in {SETTINGS}."
+        ) from error
 
 
 @contextmanager
@@ -89,28 +91,17 @@ def eager_attention(encoder: PreTrainedModel) -> Iterator[None]:
         encoder.set_attn_implementation(usual)
 
 
-def _weights(kind: Any, name: str, spare: str | tuple[()] = ()) -> PreTrainedModel:
-    if Path(name, "adapter_config.json").exists():  # transformers would load it, pickled or not
-        raise UserError(f"{name} holds an adapter. Merge it, and save the model to a new folder.")
-    model, found = _pretrained(
-        kind, name, dtype="float32", use_safetensors=True, output_loading_info=True
-    )
-    if not hasattr(model.base_model, "embeddings") or model.config.pad_token_id is None:
+def _weights(kind: Any, name: str, spare: str = "") -> PreTrainedModel:
+    with loading(name, SETTINGS):
+        config = read_config(name)
+        model = read_weights(kind, name, config, spare)
+    causal, pad = getattr(config, "is_decoder", False), getattr(config, "pad_token_id", None)
+    if causal or pad is None or not hasattr(model.base_model, "embeddings"):
         raise UserError(
-            f"{name} is a {model.config.model_type} model, and not an encoder of BERT's kind. "
-            "Use one such as BERT, RoBERTa, DeBERTa, ELECTRA, MPNet or ModernBERT."
-        )
-    if missing := sorted(key for key in found["missing_keys"] if not key.startswith(spare)):
-        raise UserError(
-            f"{name} lacks {len(missing)} of its weights, such as {missing[0]}, so they would be "
-            "random. Save the whole model with save_pretrained."
+            f"{name} is a {config.model_type} {'decoder' if causal else 'model'}, and not an "
+            f"encoder of BERT's kind. {USUAL}"
         )
     return model
-
-
-def _pretrained(kind: Any, name: str, **options: object) -> Any:
-    with loading(name, "classifier.encoder, comparison.encoders or audit.tokenizer"):
-        return kind.from_pretrained(name, **source(name), **options)
 
 
 def _word_tokenizer(texts: Iterable[str]) -> Tokenizer:

@@ -49,6 +49,6 @@ class GivenHead(nn.Module):
     def read(self, output: ModelOutput, tokens: Tokens) -> Float[Tensor, "n classes"]:
         """The logits, in the order of the task's classes."""
         h = output.last_hidden_state
-        ids, mask = tokens.ids.expand(len(h), -1), tokens.mask.expand(len(h), -1)
+        ids, mask = tokens.ids.expand(len(h), -1), tokens.mask.long().expand(len(h), -1)
         with self.model.base_model.register_forward_hook(lambda *_: output):
             return self.model(input_ids=ids, attention_mask=mask).logits[:, self.outputs]

@@ -2,8 +2,9 @@
 
 import copy
 import json
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -11,11 +12,17 @@ import torch
 from jaxtyping import Float
 from tokenizers import Tokenizer
 from torch import Tensor, nn
-from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, PreTrainedModel
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForSequenceClassification,
+    PreTrainedConfig,
+    PreTrainedModel,
+)
 from transformers.utils import ModelOutput
 
-from monosem.classifier.blocks import only_blocks, returns_tuples
-from monosem.classifier.encoders import eager_attention, load_encoder
+from monosem.classifier.blocks import only_blocks, returns_tuples, stand_in
+from monosem.classifier.encoders import USUAL, eager_attention, load_encoder
 from monosem.classifier.heads import GivenHead, MeanHead, content_mean
 from monosem.classifier.linear import convolve_linears
 from monosem.classifier.tokens import Tokens, tokenize
@@ -27,6 +34,18 @@ from monosem.tensors import load_tensors, save_tensors
 
 States = Float[Tensor, "n tokens width"]
 Logits = Float[Tensor, "n classes"]
+NO_BFLOAT16 = ("deberta", "xmod")  # transformers' code for these fails under autocast
+
+
+@contextmanager
+def refusing(name: str, fault: str) -> Iterator[None]:
+    """However a probe of somebody else's architecture fails, the model is refused for `fault`."""
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(f"{name} {fault}. {USUAL}") from error
 
 
 class Classifier(nn.Module):
@@ -42,7 +61,7 @@ class Classifier(nn.Module):
         self.encoder, self.tokenizer, self.head = encoder, tokenizer, head
         self.depth = self.layer = encoder.config.num_hidden_layers
         self.eval().requires_grad_(False)
-        self._tuples = returns_tuples(encoder)
+        self.context, self._tuples = _context(encoder), returns_tuples(encoder)
 
     @classmethod
     def untrained(cls, encoder: str, training: Cohort, seed: int) -> "Classifier":
@@ -50,7 +69,30 @@ class Classifier(nn.Module):
         torch.manual_seed(seed)
         model, tokenizer = load_encoder(encoder, (record.text for record in training.records()))
         head = MeanHead(model.config.hidden_size, len(training.classes))
-        return cls(model, tokenizer, head).to(best_device())
+        return cls.checked(encoder, model, tokenizer, head, training)
+
+    @classmethod
+    def checked(
+        cls,
+        name: str,
+        encoder: PreTrainedModel,
+        tokenizer: Tokenizer,
+        head: MeanHead | GivenHead,
+        people: Cohort,
+    ) -> "Classifier":
+        """A classifier on the best device, if it reads each record by its tokens alone."""
+        with refusing(name, "cannot be run as an encoder of plain text"):
+            classifier = cls(encoder, tokenizer, head).to(best_device())
+            tokens = classifier.tokenize(people.records())[:1].to(classifier.device)
+            probe, half = stand_in(classifier), (tokens.ids.shape[1] + 1) // 2
+            alone = Tokens(*(tensor[:, :half] for tensor in vars(tokens).values()))
+            ids, mask = tokens.ids.clone(), tokens.mask.clone()
+            ids[:, half:], mask[:, half:] = encoder.config.pad_token_id, False
+            states = probe.hidden(alone), probe.hidden(replace(tokens, ids=ids, mask=mask))
+            probe(tokens)
+        with refusing(name, "reads the padding, so one person's result would depend on others"):
+            torch.testing.assert_close(states[0], states[1][:, :half], atol=1e-3, rtol=1e-3)
+        return classifier
 
     def at(self, layer: int) -> "Classifier":
         """The same weights, with this many blocks in the trunk."""
@@ -73,22 +115,25 @@ class Classifier(nn.Module):
         """Where the weights are."""
         return self.encoder.device
 
-    @property
-    def context(self) -> int:
-        """The most tokens that the encoder can read. RoBERTa's positions start after its pad id."""
-        positions = getattr(self.encoder.embeddings, "position_embeddings", None)
-        reserved = getattr(positions, "padding_idx", None)
-        longest = self.encoder.config.max_position_embeddings
-        return longest if reserved is None else longest - reserved - 1
-
     def tokenize(self, records: Sequence[Record]) -> Tokens:
         """The records in full. One that does not fit is refused, never cut."""
-        tokens = tokenize(self.tokenizer, records, self.encoder.config.pad_token_id)
+        config = self.encoder.config
+        tokens = tokenize(self.tokenizer, records, config.pad_token_id)
         if tokens.ids.shape[1] > self.context:
+            other = "a longer context: SET=classifier.encoder=answerdotai/ModernBERT-base"
+            if _is_sparse(config):
+                other = (
+                    'full attention: set "attention_type" to "original_full" in the model\'s '
+                    "config.json. Its sparse attention cannot be explained"
+                )
             raise UserError(
                 f"The longest record has {tokens.ids.shape[1]} tokens, and the encoder reads "
-                f"{self.context}. Use fewer fields or shorter wording, or an encoder with a longer "
-                "context: SET=classifier.encoder=answerdotai/ModernBERT-base."
+                f"{self.context}. Use fewer fields or shorter wording, or {other}."
+            )
+        if tokens.ids.max() >= config.vocab_size:
+            raise UserError(
+                f"The tokenizer gives a token beyond the encoder's {config.vocab_size:,}. Save "
+                "the model with the tokenizer that it was trained with."
             )
         return tokens
 
@@ -152,6 +197,7 @@ class Classifier(nn.Module):
         """Weights, configuration and tokenizer in one file."""
         config = json.loads(self.encoder.config.to_json_string())
         about = {"config": config, "tokenizer": self.tokenizer.to_str(), "layer": self.layer}
+        about["context"] = self.context
         if isinstance(self.head, GivenHead):
             about["outputs"] = self.head.outputs
         else:
@@ -163,6 +209,8 @@ class Classifier(nn.Module):
         """A saved classifier, on the best device."""
         weights, about = load_tensors(path)
         config = AutoConfig.for_model(**about["config"])
+        if _is_sparse(config):  # on every record that it was given, it attended in full
+            config.attention_type = "original_full"
         head: MeanHead | GivenHead
         if "outputs" in about:
             model = AutoModelForSequenceClassification.from_config(config)
@@ -172,10 +220,14 @@ class Classifier(nn.Module):
             head = MeanHead(config.hidden_size, about["classes"])
         classifier = cls(encoder, Tokenizer.from_str(about["tokenizer"]), head)
         classifier.load_state_dict(weights)
+        classifier.context = about.get("context", classifier.context)
         return classifier.at(about["layer"]).to(best_device())
 
     def _encode(self, ids: Tensor, mask: Tensor | None) -> ModelOutput:
-        return self.encoder(input_ids=ids, attention_mask=mask)
+        mask = mask if mask is None else mask.long()  # as tokenizers give it: DeBERTa subtracts it
+        exact = self.encoder.config.model_type in NO_BFLOAT16
+        with torch.autocast(ids.device.type, enabled=False) if exact else nullcontext():
+            return self.encoder(input_ids=ids, attention_mask=mask)
 
     def _up_to_layer(self, ids: Tensor, mask: Tensor | None) -> States:
         if self.layer == self.depth:
@@ -184,3 +236,18 @@ class Classifier(nn.Module):
         with only_blocks(self.encoder, range(self.layer), self._tuples, inputs.setdefault):
             self._encode(ids, mask)
         return inputs[self.layer]
+
+
+def _is_sparse(config: PreTrainedConfig) -> bool:
+    return getattr(config, "attention_type", None) == "block_sparse"
+
+
+def _context(encoder: PreTrainedModel) -> int:
+    """The most tokens that an encoder can read."""
+    config, positions = encoder.config, getattr(encoder.embeddings, "position_embeddings", None)
+    longest = config.max_position_embeddings
+    if (reserved := getattr(positions, "padding_idx", None)) is not None:
+        return longest - reserved - 1  # RoBERTa's positions start after its pad id
+    if _is_sparse(config):  # beyond this, BigBird's result depends on the batch's padding
+        return min(longest, (5 + 2 * config.num_random_blocks) * config.block_size)
+    return longest

@@ -1,4 +1,6 @@
-"""The commit of each hub model that monosem's scales name. Other names follow their main branch."""
+"""Which weights are read: safetensors, at a fixed commit for the models that the scales name."""
+
+import shlex
 
 IMAGENET_VIT = "google/vit-base-patch16-224"
 REVISIONS = {
@@ -11,3 +13,19 @@ REVISIONS = {
     "albert/albert-base-v2": "8e2f239c5f8a2c0f253781ca60135db913e5c80c",
     IMAGENET_VIT: "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3",
 }
+# Without `use_safetensors=False`, transformers asks the hub to open a pull request.
+CONVERT = (
+    "import sys, transformers as t; old, new = sys.argv[1:]; "
+    "kind = getattr(t, (t.AutoConfig.from_pretrained(old).architectures or ['AutoModel'])[0]); "
+    "kind.from_pretrained(old, use_safetensors=False).save_pretrained(new); "
+    "t.AutoProcessor.from_pretrained(old).save_pretrained(new)"
+)
+
+
+def conversion(name: str) -> str:
+    """What to do about a model whose weights are only pickled."""
+    return (
+        "it has no safetensors weights, and monosem reads no pickle. If you trust the model, "
+        "convert it with this command, and name the folder `converted` in its place:\n"
+        f'    python -c "{CONVERT}" {shlex.quote(name)} converted'
+    )
