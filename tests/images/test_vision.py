@@ -1,15 +1,21 @@
+import json
+
+import numpy as np
 import pytest
 import torch
 import transformers
 from pictures import toy_vision, write_checkpoint, write_images
 from PIL import Image
 
+from monosem.attribution.passes import backward_pass
 from monosem.classifier.tuning_settings import TuningSettings
 from monosem.classifier.vision import ImageClassifier
 from monosem.classifier.vision_classes import fine_tune_images, own_classes
 from monosem.classifier.vision_models import load_vision_model
+from monosem.cohorts.image_files import read_image
 from monosem.cohorts.images import load_images
 from monosem.errors import UserError
+from monosem.tensors import load_tensors, save_tensors
 
 
 @pytest.mark.parametrize("kind", ["vit", "clip", "clip-classifier"])
@@ -31,6 +37,48 @@ def test_files_get_the_logits_of_the_checkpoints_own_processor_and_model(tmp_pat
         torch.testing.assert_close(own.logits(paths), expected, atol=1e-4, rtol=1e-4)
 
 
+def edit(path, **changes):
+    stored = json.loads(path.read_text())
+    for part in (stored, stored.get("vision_config", {}), stored.get("text_config", {})):
+        part.update(changes)
+    path.write_text(json.dumps(stored))
+
+
+@pytest.mark.parametrize("kind", ["vit", "clip", "clip-classifier"])
+def test_how_a_model_was_last_called_changes_neither_logits_nor_maps(tmp_path, kind):
+    *_, usual = toy_vision(tmp_path, kind)
+    flags = {"output_attentions": True, "output_hidden_states": True, "return_dict": False}
+    edit(tmp_path / "config.json", **flags)
+    load_vision_model(str(tmp_path), 40, ["red_fox", "whale"], [], 0).save(tmp_path / "saved")
+    flagged, paths = (
+        ImageClassifier.load(tmp_path / "saved").cpu(),
+        write_images(tmp_path, ["a.png"]),
+    )
+    assert torch.equal(flagged.logits(paths), usual.logits(paths))
+    maps = (backward_pass(c, c.pixels(paths)[0], []).relevances for c in (flagged, usual))
+    torch.testing.assert_close(*maps)
+
+
+@pytest.mark.parametrize("change", [{"do_rescale": False}, {"rescale_factor": 1 / 127.5}])
+def test_pixels_are_scaled_as_the_processor_says(tmp_path, change):
+    model, processor = write_checkpoint(tmp_path, "vit")
+    edit(tmp_path / "preprocessor_config.json", **change)
+    paths = write_images(tmp_path, ["a.png"])
+    expected = model(**processor(read_image(paths[0]), return_tensors="pt", **change)).logits
+    found = load_vision_model(str(tmp_path), 40, [], [], 0).logits(paths)
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_a_classifier_keeps_its_window_and_one_saved_with_none_reads_16_bits(tmp_path):
+    Image.fromarray(np.full((8, 8), 4095, np.uint16)).save(scan := tmp_path / "scan.png")
+    load_vision_model("tiny-vit", 32, [], [], 0, window=(0, 4095)).save(saved := tmp_path / "saved")
+    assert ImageClassifier.load(saved).pixels([scan]).min() == 1
+    weights, about = load_tensors(saved)
+    del about["framing"]["window"]
+    save_tensors(saved, weights, **about)
+    assert ImageClassifier.load(saved).pixels([scan]).max() == 16 / 255
+
+
 def test_clip_takes_its_classes_from_the_settings_if_the_folder_has_no_names(tmp_path):
     write_checkpoint(tmp_path, "clip")
     for classes in ([], ["n01440764", "n01443537"]):
@@ -39,6 +87,9 @@ def test_clip_takes_its_classes_from_the_settings_if_the_folder_has_no_names(tmp
         load_vision_model(str(tmp_path), 32, ["cat", "dog"], ["a", "b"], 0)
     with pytest.raises(UserError, match="too long"):
         load_vision_model(str(tmp_path), 32, ["cat", "dog" * 40], [], 0)
+    (tmp_path / "tokenizer.json").unlink()
+    with pytest.raises(UserError, match="no tokenizer.json"):
+        load_vision_model(str(tmp_path), 32, ["cat", "dog"], [], 0)
 
 
 def test_a_model_that_cannot_be_used_is_refused(tmp_path):
@@ -52,7 +103,10 @@ def test_a_model_that_cannot_be_used_is_refused(tmp_path):
         load_vision_model(str(tmp_path), 40, ["a", "b"], [], 0)
     (tmp_path / "model.safetensors").unlink()
     torch.save(model.state_dict(), tmp_path / "pytorch_model.bin")
-    with pytest.raises(UserError, match="needs safetensors"):
+    with pytest.raises(UserError, match="no safetensors weights.*convert it"):
+        load_vision_model(str(tmp_path), 40, ["a", "b"], [], 0)
+    edit(tmp_path / "config.json", num_channels=1)
+    with pytest.raises(UserError, match="three channels"):
         load_vision_model(str(tmp_path), 40, ["a", "b"], [], 0)
     transformers.BertConfig().save_pretrained(tmp_path)
     with pytest.raises(UserError, match="is a bert model"):

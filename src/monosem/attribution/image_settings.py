@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
 from monosem.classifier.tuning_settings import TuningSettings
 from monosem.sae.settings import PatchSAESettings
@@ -31,6 +31,8 @@ class ImageSettings(Section):
     """The image classifier, its SAEs, the gate and the metrics."""
 
     public: bool = False  # whether the book may show the images of IMAGES=
+    layout: str = ""  # such as CLASS/PATIENT_*, where the names do not settle it
+    window: list[float] = []  # the values of black and white in scans of more than 8 bits
     model: str = "google/vit-base-patch16-224"  # or a folder, or `tiny-vit`, built on the spot
     size: int = Field(160, gt=0, le=512)
     classes: list[str] = []  # for CLIP, where the folder names none
@@ -43,3 +45,10 @@ class ImageSettings(Section):
     tuning: TuningSettings = TuningSettings(min_steps=30, learning_rate=5e-5, checks=3)
     sae: PatchSAESettings = PatchSAESettings()
     gate: GateSettings = GateSettings()
+
+    @field_validator("window")
+    @classmethod
+    def _ascending(cls, window: list[float]) -> list[float]:
+        if window and (len(window) != 2 or window[0] >= window[1]):
+            raise ValueError("write the values of black and of white, as in [0,4095]")
+        return window

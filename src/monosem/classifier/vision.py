@@ -15,7 +15,7 @@ from transformers import AutoConfig, AutoModel, PreTrainedModel
 
 from monosem.classifier.linear import convolve_linears
 from monosem.classifier.tokens import tokens_per_pass
-from monosem.cohorts.image_files import read_image
+from monosem.cohorts.image_files import FULL_RANGE, read_image
 from monosem.devices import best_device
 from monosem.tensors import load_tensors, save_tensors
 
@@ -31,6 +31,7 @@ class Framing:
     std: Sequence[float]
     crop: bool  # whether the centre is cut out, or the whole picture is squeezed
     resample: int
+    window: Sequence[float] = FULL_RANGE  # black and white, in files of more than 8 bits
 
 
 class ImageClassifier(nn.Module):
@@ -80,7 +81,8 @@ class ImageClassifier(nn.Module):
         """Image files, at the encoder's size."""
         size, how = (self.framing.size,) * 2, Image.Resampling(self.framing.resample)
         resize = ImageOps.fit if self.framing.crop else Image.Image.resize
-        stack = np.stack([np.asarray(resize(read_image(path), size, how)) for path in paths])
+        images = (read_image(path, self.framing.window) for path in paths)
+        stack = np.stack([np.asarray(resize(image, size, how)) for image in images])
         return torch.from_numpy(stack).permute(0, 3, 1, 2).to(self.device, self.encoder.dtype) / 255
 
     def batches(self, paths: Iterable[Path]) -> Iterator[Pixels]:

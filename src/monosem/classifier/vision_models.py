@@ -1,8 +1,10 @@
 """Pretrained ViT and CLIP checkpoints as image classifiers, and a tiny ViT with no download."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from PIL import Image
 from torch.nn.functional import normalize
@@ -10,15 +12,15 @@ from transformers import (
     AutoConfig,
     AutoModel,
     AutoModelForImageClassification,
-    AutoTokenizer,
     ImageProcessingMixin,
     PreTrainedModel,
 )
 from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
-from monosem.classifier.loading import loading, source
+from monosem.classifier.loading import loading, read_config, read_tokenizer, read_weights, source
 from monosem.classifier.revisions import IMAGENET_VIT
 from monosem.classifier.vision import Framing, ImageClassifier
+from monosem.cohorts.image_files import FULL_RANGE
 from monosem.cohorts.image_layouts import WORDNET_ID
 from monosem.devices import best_device
 from monosem.errors import UserError
@@ -34,7 +36,12 @@ PROCESSING = {
 
 
 def load_vision_model(
-    name: str, size: int, classes: Sequence[str], given: Sequence[str], seed: int
+    name: str,
+    size: int,
+    classes: Sequence[str],
+    given: Sequence[str],
+    seed: int,
+    window: Sequence[float] = FULL_RANGE,
 ) -> ImageClassifier:
     """A checkpoint with its own head. CLIP has none, and makes one from names.
 
@@ -45,7 +52,9 @@ def load_vision_model(
         model, processing = _tiny() if name == "tiny-vit" else _pretrained(name)
         kind = model.config.model_type
         encoder = model.base_model if kind == "vit" else model.vision_model
-        framing = _framing(kind, processing, size, encoder.config.patch_size)
+        framing = replace(
+            _framing(kind, processing, size, encoder.config.patch_size), window=window
+        )
         named = [] if all(map(WORDNET_ID.fullmatch, classes)) else classes
         if given and (named or not hasattr(model, "text_model") or len(set(given)) < 2):
             raise UserError(
@@ -54,7 +63,7 @@ def load_vision_model(
             )
         if hasattr(model, "text_model"):
             return _zero_shot(name, model, framing, named or given).to(best_device())
-    head = getattr(model, "classifier", None)
+    head = model.classifier if hasattr(model, "classifier") and model.num_labels > 1 else None
     if not head and not classes:
         raise UserError(f"{name} has no classes of its own. Give IMAGES a folder for each class.")
     own = [model.config.id2label[i] for i in range(head.out_features)] if head else [""]
@@ -71,17 +80,20 @@ def _tiny() -> tuple[PreTrainedModel, dict[str, Any]]:
 
 
 def _pretrained(name: str) -> tuple[PreTrainedModel, dict[str, Any]]:
-    config = AutoConfig.from_pretrained(name, **source(name))
+    config = read_config(name)
     if config.model_type not in PROCESSING:
         raise UserError(
             f"{name} is a {config.model_type} model. Set images.model to a ViT or a CLIP model."
         )
+    seen = getattr(config, "vision_config", config)
+    if seen.num_channels != 3 or not isinstance(seen.patch_size, int):
+        raise UserError(
+            f"{name} has num_channels {seen.num_channels} and patch_size {seen.patch_size}. Set "
+            "images.model to one with three channels, and one number for its patches' size."
+        )
     classifies = any(a.endswith("ForImageClassification") for a in config.architectures or ())
-    model, found = (AutoModelForImageClassification if classifies else AutoModel).from_pretrained(
-        name, dtype="float32", use_safetensors=True, output_loading_info=True, **source(name)
-    )
-    if missing := sorted(key for key in found["missing_keys"] if "pooler" not in key):
-        raise UserError(f"{name} lacks weights, such as {missing[0]}. Choose a whole checkpoint.")
+    kind = AutoModelForImageClassification if classifies else AutoModel
+    model = read_weights(kind, name, config, spare="pooler")
     processing, _ = ImageProcessingMixin.get_image_processor_dict(name, **source(name))
     return model, processing
 
@@ -96,6 +108,9 @@ def _framing(kind: str, processing: dict[str, Any], size: int, patch: int) -> Fr
     mean, std, crop, resample = map(processing.get, keys, PROCESSING[kind])
     if not processing.get("do_normalize", True):
         mean, std = [0.0] * 3, [1.0] * 3
+    rescaled = processing.get("do_rescale", True)
+    white = 255 * (processing.get("rescale_factor", 1 / 255) if rescaled else 1)
+    mean, std = ((np.broadcast_to(values, 3) / white).tolist() for values in (mean, std))
     return Framing(size, mean, std, bool(crop), int(resample))
 
 
@@ -104,9 +119,9 @@ def _zero_shot(
     name: str, model: PreTrainedModel, framing: Framing, classes: Sequence[str]
 ) -> ImageClassifier:
     if not classes:
-        labels = AutoConfig.from_pretrained(IMAGENET_VIT, **source(IMAGENET_VIT)).id2label
+        labels = read_config(IMAGENET_VIT).id2label
         classes = [labels[i].partition(",")[0] for i in range(len(labels))]
-    tokenizer, joint = AutoTokenizer.from_pretrained(name, **source(name)), model.projection_dim
+    tokenizer, joint = read_tokenizer(name), model.projection_dim
     prompts = [PROMPT.format(c.replace("_", " ").replace("-", " ")) for c in classes]
     tokens = tokenizer(prompts, padding=True, return_tensors="pt")
     if tokens.input_ids.shape[1] > model.config.text_config.max_position_embeddings:

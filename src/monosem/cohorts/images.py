@@ -1,13 +1,15 @@
 """A set of images: the sample photographs or a user's folder, split into three parts."""
 
 import csv
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import distribution
 from pathlib import Path
 
 import pandas as pd
 
-from monosem.cohorts.image_layouts import Entry, find_images
+from monosem.cohorts.image_files import FULL_RANGE, shared_window
+from monosem.cohorts.image_layouts import Entry, find_images, patient_key
 from monosem.cohorts.splits import SHARES
 from monosem.cohorts.study import SMALLEST_COUNT
 from monosem.errors import UserError
@@ -41,11 +43,12 @@ SAMPLES = {
 
 @dataclass(frozen=True)
 class ImageSet:
-    """A row an image, with its `path`, `label`, `part` and `credit`, indexed by its name."""
+    """A row an image, with its `path`, `label`, `part`, `patient` and `credit`, by name."""
 
     layout: str
     files: pd.DataFrame
     restricted: bool
+    window: Sequence[float] = FULL_RANGE  # black and white, in files of more than 8 bits
 
     @property
     def classes(self) -> list[str]:
@@ -57,7 +60,9 @@ class ImageSet:
         return self.files[self.files.part == name].iloc[:most]
 
 
-def load_images(folder: Path | None, public: bool, seed: int) -> ImageSet:
+def load_images(
+    folder: Path | None, public: bool, seed: int, layout: str = "", window: Sequence[float] = ()
+) -> ImageSet:
     """A folder's images, or with no folder the sample photographs."""
     if folder is None:
         credits = {
@@ -65,21 +70,33 @@ def load_images(folder: Path | None, public: bool, seed: int) -> ImageSet:
             for library, files in SAMPLES.items()
             for file, credit in files.items()
         }
-        layout, entries = "samples", list(map(Entry, credits))
+        layout, entries, paths = "samples", [Entry(path.name) for path in credits], list(credits)
     else:
-        (layout, entries), credits = find_images(folder), _credits(folder)
-    names = [e.path.relative_to(folder or e.path.parent).as_posix() for e in entries]
-    files = _shuffled(pd.DataFrame(entries, names), seed)
-    if not files.part.any():
-        files["part"] = _parts(len(files))
+        (layout, entries), credits = find_images(folder, layout), _credits(folder)
+        paths = [folder / entry.name for entry in entries]
+    rows = [
+        (p, e.label, e.part, patient_key(e.patient)) for p, e in zip(paths, entries, strict=True)
+    ]
+    files = pd.DataFrame(rows, [e.name for e in entries], ["path", "label", "part", "patient"])
+    files = _shuffled(files, seed)
+    chosen = files.part.any() or files.patient.duplicated()[files.patient != ""].any()
+    files["part"] = _split(files, seed)
     sizes = files.part.value_counts().reindex(list(SHARES["iid"]), fill_value=0)
     if sizes.min() < SMALLEST_PART:
         raise UserError(
             f"{folder} has too few images: {len(files)}, and {sizes.min()} of them in the "
-            f"{sizes.idxmin()} part. Training, validation and test each need {SMALLEST_PART}."
+            f"{sizes.idxmin()} part. Training, validation and test each need {SMALLEST_PART}, and "
+            "a patient's images stay in one part."
+        )
+    unseen = files.index[~files.label.isin(files.label[files.part == "train"])]
+    if chosen and len(unseen):
+        raise UserError(
+            f"The class of {unseen[0]} has no training image. Spell each class alike in every "
+            "part, and give each several patients, or move it out of the folder."
         )
     files["credit"] = [credits.get(path, "") for path in files.path]
-    return ImageSet(layout, files, restricted=folder is not None and not public)
+    restricted = folder is not None and not public
+    return ImageSet(layout, files, restricted, window or shared_window(files.path))
 
 
 def _shuffled(files: pd.DataFrame, seed: int) -> pd.DataFrame:
@@ -90,15 +107,25 @@ def _shuffled(files: pd.DataFrame, seed: int) -> pd.DataFrame:
     return files.loc[pd.DataFrame({"a": share, "b": draw}).sort_values(["a", "b"]).index]
 
 
-def _parts(count: int) -> list[str]:
-    """The cohorts' shares, except that a small set is split more evenly."""
-    least = min(SMALLEST_COUNT, count // 3)
+def _split(files: pd.DataFrame, seed: int) -> pd.Series:
+    """Each image's part. Those that the folder lacks are drawn from its training patients."""
+    given, parts = set(files.part), files.part.copy()
+    pool = files[files.part.isin(["", "train"])]
+    # A patient goes by the name of their first image, so an id on a single image changes nothing.
+    names = pool.index.to_series()
+    first = names.groupby(pool.patient).transform("min").where(pool.patient != "", names)
+    people = _shuffled(pool.loc[first.unique()], seed).index
+    shares = {part: share for part, share in SHARES["iid"].items() if part not in given - {"train"}}
+    least = min(SMALLEST_COUNT, len(people) // len(shares))  # a small set is split more evenly
     held_out = [
         part
         for part in ("test", "validation")
-        for _ in range(max(least, round(SHARES["iid"][part] * count)))
+        if part in shares
+        for _ in range(max(least, round(shares[part] / sum(shares.values()) * len(people))))
     ]
-    return held_out + ["train"] * (count - len(held_out))
+    drawn = pd.Series(held_out + ["train"] * (len(people) - len(held_out)), people)
+    parts[pool.index] = first.map(drawn)
+    return parts
 
 
 def _credits(folder: Path) -> dict[Path, str]:

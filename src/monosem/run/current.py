@@ -121,7 +121,8 @@ class Run:
 
         TRACE.settings["image_source"] = self._manifest.setting("image_source")
         folder, public = self._manifest.images_folder, not self._manifest.images_are_restricted
-        return load_images(Path(folder) if folder else None, public, self.seed)
+        how = self.seed, self.settings.images.layout, self.settings.images.window
+        return load_images(Path(folder) if folder else None, public, *how)
 
     def read(self, name: str) -> Path:
         """The path of a file that an earlier notebook wrote."""

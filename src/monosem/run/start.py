@@ -15,7 +15,7 @@ from monosem.progress import progress
 from monosem.run.files import file_hash, value_hash
 from monosem.run.folder import earlier_manifest, locked
 from monosem.run.manifest import Manifest
-from monosem.run.settings import load_settings
+from monosem.run.settings import Settings, load_settings
 
 LIBRARIES = [
     *("monosem", "torch", "transformers", "tokenizers", "captum", "peft", "diffusers"),
@@ -53,7 +53,8 @@ class Choices:
 def start_run(choices: Choices) -> Iterator[Manifest]:
     """Check the choices, lock the run folder and record them there, keeping finished work."""
     settings = load_settings(choices.scale, choices.changes)
-    sources, images = source_files(choices.cohort, choices.data), _image_files(choices.images)
+    sources = source_files(choices.cohort, choices.data)
+    images = _image_files(choices, settings)
     manifest = Manifest(
         cohort=str(Path(choices.cohort).resolve())
         if Path(choices.cohort).suffix
@@ -93,8 +94,11 @@ def _local_models(section: dict[str, Any], key: str) -> list[list[str]]:
     return [[f"{p.parent.name}/{p.name}", str(file_hash(p))] for p in paths if p.is_file()]
 
 
-def _image_files(folder: Path | None) -> list[Path]:
-    return sorted(load_images(folder, public=False, seed=0).files.path) if folder else []
+def _image_files(choices: Choices, settings: Settings) -> list[Path]:
+    if not choices.images:
+        return []
+    how = settings.seed, settings.images.layout, settings.images.window
+    return sorted(load_images(choices.images, False, *how).files.path)
 
 
 def _images_hash(folder: Path, images: list[Path]) -> str:
