@@ -6,13 +6,13 @@ from pathlib import Path
 
 from nbformat import NotebookNode
 
-from monosem.classifier.revisions import IMAGENET_VIT, REVISIONS
+from monosem.classifier.revisions import IMAGENET_VIT, REVISIONS, conversion
 from monosem.cohorts.image_layouts import WORDNET_ID
 from monosem.cohorts.images import load_images
 from monosem.cohorts.load import source_files
 from monosem.errors import UserError
 from monosem.run.hub import CONFIG, PROCESSOR, TOKENIZER, WEIGHTS, Hub, Unavailable
-from monosem.run.settings import Settings, load_settings
+from monosem.run.settings import load_settings
 from monosem.run.staleness import code_cells
 from monosem.run.start import Choices
 
@@ -31,7 +31,7 @@ def fetch(choices: Choices, notebooks: Iterable[NotebookNode]) -> None:
         missing.append(f"NHANES: {error}")
     code = "\n".join(cell.source for notebook in notebooks for cell in code_cells(notebook))
 
-    def get(key: str, name: str, files: list[str]) -> Path | None:
+    def get(key: str, name: str, *parts: list[str]) -> Path | None:
         # A chapter that is left out, such as those on images, needs no model.
         if f"settings.{key.partition('.')[0]}" not in code:
             return None
@@ -40,21 +40,27 @@ def fetch(choices: Choices, notebooks: Iterable[NotebookNode]) -> None:
         if name.startswith("tiny-") and "/" not in name:  # built on the spot
             return None
         try:
-            folder = hub.snapshot(name, REVISIONS.get(name, "main"), files)
+            folder = hub.snapshot(name, REVISIONS.get(name, "main"), [CONFIG, *parts])
         except Unavailable as error:
             missing.append(f"{name} ({key}): {error}")
             return None
         if key in INDISPENSABLE and not any(folder.glob("*.safetensors")):
-            missing.append(f"{name} ({key}): it has no safetensors weights, and no other is read.")
+            missing.append(f"{name} ({key}): {conversion(name)}")
+            return None
         return folder
 
-    get("classifier.encoder", settings.classifier.encoder, CONFIG + TOKENIZER + WEIGHTS)
+    get("classifier.encoder", settings.classifier.encoder, TOKENIZER, WEIGHTS)
     for encoder in settings.comparison.encoders:
-        get("comparison.encoders", encoder, CONFIG + TOKENIZER + WEIGHTS)
-    get("audit.tokenizer", settings.audit.tokenizer, CONFIG + TOKENIZER)
-    vision = get("images.model", settings.images.model, CONFIG + PROCESSOR + TOKENIZER + WEIGHTS)
-    if vision and _borrows_class_names(vision, settings, choices.images):
-        get("images.classes", IMAGENET_VIT, CONFIG)
+        get("comparison.encoders", encoder, TOKENIZER, WEIGHTS)
+    get("audit.tokenizer", settings.audit.tokenizer, TOKENIZER)
+    images = settings.images
+    vision = get("images.model", images.model, PROCESSOR, WEIGHTS)
+    if vision and _reads_class_names(vision):
+        get("images.model", images.model, PROCESSOR, WEIGHTS, TOKENIZER)
+        how = settings.seed, images.layout, images.window
+        named = images.classes or load_images(choices.images, False, *how).classes
+        if all(map(WORDNET_ID.fullmatch, named)):  # then it takes ImageNet's names
+            get("images.classes", IMAGENET_VIT)
     if missing:
         lines = "".join(f"  {line}\n" for line in missing)
         raise UserError(
@@ -65,12 +71,11 @@ def fetch(choices: Choices, notebooks: Iterable[NotebookNode]) -> None:
         )
 
 
-def _borrows_class_names(model: Path, settings: Settings, images: Path | None) -> bool:
-    """CLIP takes ImageNet's names where neither the settings nor the folder give any."""
+def _reads_class_names(model: Path) -> bool:
+    """Whether it is a CLIP with no head of its own."""
     try:
-        kind = json.loads((model / "config.json").read_bytes()).get("model_type")
+        config = json.loads((model / "config.json").read_bytes())
     except (OSError, ValueError):
         raise UserError(f"{model} has no readable config.json. Check images.model.") from None
-    if kind != "clip" or settings.images.classes:
-        return False
-    return all(map(WORDNET_ID.fullmatch, load_images(images, public=False, seed=0).classes))
+    headed = "CLIPForImageClassification" in (config.get("architectures") or ())
+    return config.get("model_type") == "clip" and not headed
