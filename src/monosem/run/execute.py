@@ -66,7 +66,7 @@ def execute(
 
             def __init__(self, **options: Any) -> None:
                 specs = KernelSpecManager(kernel_dirs=[])
-                private = {"transport": "ipc", "ip": str(held.scratch / "kernel")}
+                private = {"transport": "ipc", "ip": str(held.sockets / "kernel")}
                 private["connection_file"] = str(held.scratch / "kernel.json")
                 super().__init__(kernel_spec_manager=specs, **private, **options)
 

@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdirb
 from typing import NamedTuple
 
 # The shell becomes the command, and leaves a watcher that reads a pipe. The system closes the pipe
@@ -13,9 +13,11 @@ from typing import NamedTuple
 # no library holds the interpreter's lock: long enough to write into the next build's run.
 SCRIPT = """
 exec 3<&0 </dev/null
-(read _ <&3; kill -s KILL $$; rm -rf "$0"; kill -s KILL -- -$$) >/dev/null 2>&1 &
+(read _ <&3; kill -s KILL $$; rm -rf "$0" "$1"; kill -s KILL -- -$$) >/dev/null 2>&1 &
+shift
 exec "$@" 3<&-
 """
+LONGEST_TMPDIR = 70  # bytes: a socket's whole path may have 103 on macOS, and 107 on Linux
 
 
 class Tether(NamedTuple):
@@ -24,15 +26,21 @@ class Tether(NamedTuple):
     prefix: list[str]  # goes before the command
     stdin: int
     scratch: Path  # a private folder, which also ends with this process
+    sockets: Path  # another, with a short path
 
 
 @contextmanager
 def tether() -> Iterator[Tether]:
     """On leaving, the command and everything that it started are killed."""
     reader, writer = os.pipe()
+    short = "/tmp" if len(gettempdirb()) > LONGEST_TMPDIR else None
     try:
-        with TemporaryDirectory(prefix="monosem-") as scratch:
-            yield Tether(["/bin/sh", "-c", SCRIPT, scratch], reader, Path(scratch))
+        with (
+            TemporaryDirectory(prefix="monosem-") as scratch,
+            TemporaryDirectory(prefix="monosem-", dir=short) as sockets,
+        ):
+            prefix = ["/bin/sh", "-c", SCRIPT, scratch, sockets]
+            yield Tether(prefix, reader, Path(scratch), Path(sockets))
     finally:
         os.close(reader)
         os.close(writer)
