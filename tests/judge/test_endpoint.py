@@ -73,6 +73,42 @@ def test_a_reasoning_models_options_are_found(serve):
     assert server.seen[-1].body.keys() == {"model", "messages", "max_completion_tokens"}
 
 
+@pytest.mark.parametrize(
+    ("status", "body", "fix"),
+    [
+        (400, "max_tokens or model output limit was reached", "Raise judge.answer_tokens"),
+        (400, "max_tokens is too large: 9000", "Lower judge.answer_tokens"),
+        (400, "'max_tokens' is too large. The maximum context length is 99", "Lower judge.context"),
+        (400, {"error": {"code": "content_filter"}}, "content filter"),
+        (402, {}, "no credit"),
+        (200, {"choices": []}, "no reply in it"),
+        (200, {"choices": None}, "no reply in it"),
+    ],
+)
+def test_a_failure_is_told_by_its_cause(serve, status, body, fix):
+    with pytest.raises(UserError, match=fix) as caught:
+        ask(serve((status, body, {})))
+    assert "ends in /v1" not in str(caught.value)
+
+
+THOUGHT = {"type": "thinking", "thinking": [{"type": "text", "text": "Answer: Group 1"}]}
+HALVES = [{"type": "text", "text": "Answer: "}, THOUGHT, {"type": "text", "text": "Group 2"}]
+
+
+@pytest.mark.parametrize(
+    ("message", "text"),
+    [
+        ({"content": HALVES}, "Answer: Group 2"),
+        ({"content": [THOUGHT]}, ""),
+        ({"content": None, "refusal": "I cannot."}, "I cannot."),
+        ({"content": [{"type": "refusal", "refusal": "I cannot."}]}, "I cannot."),
+        (None, ""),
+    ],
+)
+def test_a_reply_is_its_text_or_its_refusal_and_never_its_reasoning(serve, message, text):
+    assert ask(serve((200, {"choices": [{"message": message}]}, {}))).text == text
+
+
 def test_an_empty_reply_that_was_cut_is_marked(serve):
     choice = {"message": {"content": None}, "finish_reason": "length"}
     assert ask(serve((200, {"choices": [choice]}, {}))) == ("", True)

@@ -124,6 +124,8 @@ def test_a_server_that_always_says_group_one_is_at_chance(experiment, serve):
     assert len(server.seen) == 6 * 7
     assert scores.p.tolist() == pytest.approx([tail] * 7)
     assert "No method's" in verdict(scores, against_random(answers), COLUMNS)
+    spent = verdict(scores.assign(cut=1), against_random(answers), COLUMNS)
+    assert f"{len(scores)} were cut short: raise judge.answer_tokens" in spent
 
 
 def test_a_restricted_page_has_no_result_of_under_five_people(experiment):

@@ -3,6 +3,7 @@
 Errors never quote the server or the HTTP library: either may repeat the key or a record.
 """
 
+import re
 from typing import Any, NamedTuple
 
 import requests
@@ -15,7 +16,22 @@ from monosem.report.judge.privacy import is_loopback, read_key, without_key
 from monosem.report.judge.settings import KEY_VARIABLE, JudgeSettings
 
 BUSY = (429, *range(500, 600))
+KEPT = "Answers so far are kept."
 LONGEST_PAUSE = 120  # seconds, whatever Retry-After asks for
+# Servers say why they refuse a request only in words. The first that match give the fix.
+COMPLAINTS = {
+    "output limit was reached|higher max_": (
+        "It spent its output limit before it answered. Raise judge.answer_tokens: a reasoning "
+        "model needs thousands."
+    ),
+    "context.(length|size|window)|prompt is too long": (
+        "A prompt and its answer do not fit. Lower judge.context to what the server allows."
+    ),
+    "max_(completion_|output_|new_)?tokens": "Lower judge.answer_tokens to what the model allows.",
+    "content.(filter|policy|management)": (
+        "Its content filter stopped a prompt. Relax the filter, or use another judge."
+    ),
+}
 
 
 class Reply(NamedTuple):
@@ -55,12 +71,15 @@ class Endpoint:
         if response.status_code != 200:
             raise self._error(f"answered with status {response.status_code}", _fix(response))
         try:
-            choice = response.json()["choices"][0]
-            text = (choice["message"].get("content") or "").encode(errors="replace").decode()
-            return Reply(without_key(text, self._key), choice.get("finish_reason") == "length")
+            if choices := response.json()["choices"]:
+                choice = choices[0]
+                text = _text(choice.get("message") or {}).encode(errors="replace").decode()
+                return Reply(without_key(text, self._key), choice.get("finish_reason") == "length")
         except (ValueError, LookupError, TypeError, AttributeError):
-            fix = "Check judge.url, which most often ends in /v1."
+            fix = "Check its log, and judge.url, which most often ends in /v1."
             raise self._error("did not send a chat completion", fix) from None
+        fix = "A content filter or a failing model does that: check its log, and try again."
+        raise self._error("sent a completion with no reply in it", f"{fix} {KEPT}")
 
     def _give_way(self, complaint: str) -> bool:
         """Reasoning models refuse a temperature, and have another name for the limit."""
@@ -112,13 +131,26 @@ class Endpoint:
         return UserError(f"The judge at {self.settings.url} {fault}. {fix}")
 
 
+def _text(message: dict[str, Any]) -> str:
+    """The answer, or the refusal that stands in its place. Parts that hold reasoning are not it."""
+    content = message.get("content") or message.get("refusal") or ""
+    if isinstance(content, str):
+        return content
+    return "".join(part[kind] for part in content if (kind := part["type"]) in ("text", "refusal"))
+
+
 def _fix(response: requests.Response) -> str:
     if response.status_code in (401, 403):
         return f"Put a key that it accepts in the environment variable {KEY_VARIABLE}."
     if response.status_code in BUSY:
-        return "Check its log or your quota, or raise judge.retries. Answers so far are kept."
+        return f"Check its log or your quota, or raise judge.retries. {KEPT}"
+    if response.status_code == 402:
+        return f"The account has no credit left. {KEPT}"
     if 300 <= response.status_code < 400:
         return "Redirects are not followed: set judge.url to the final address."
     if response.status_code in (404, 405):
         return "Check judge.model, and judge.url, which most often ends in /v1."
+    for words, fix in COMPLAINTS.items():
+        if re.search(words, response.text, re.IGNORECASE):
+            return fix
     return "Check judge.model, and that judge.context is no more than the server allows."
