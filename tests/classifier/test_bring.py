@@ -315,7 +315,11 @@ def test_a_sentencepiece_model_alone_gives_sentencepieces_tokens(tmp_path, kind,
     texts = [record.text for record in COHORT.records()]
     with (tmp_path / file).open("wb") as stored:
         sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=iter(texts), model_writer=stored, vocab_size=50, minloglevel=2
+            sentence_iterator=iter(texts),
+            model_writer=stored,
+            vocab_size=50,
+            minloglevel=2,
+            control_symbols=["[CLS]", "[SEP]"],
         )
     AutoConfig.for_model(kind).save_pretrained(tmp_path)
     pieces = sentencepiece.SentencePieceProcessor(str(tmp_path / file)).encode_as_pieces(texts[0])
