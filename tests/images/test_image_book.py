@@ -4,12 +4,15 @@ import re
 import shutil
 
 import nbformat
+import numpy as np
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 from pictures import write_images
+from PIL import Image
 from projects import ROOT, monosem
 
+from monosem.classifier.vision import ImageClassifier
 from monosem.run.manifest import Manifest
 from monosem.run.project import Project
 from monosem.run.staleness import read_notebook, stale_notebooks
@@ -88,6 +91,20 @@ def test_a_broken_file_is_named_before_any_chapter_runs(project):
     said = build(project, status=2).stderr
     assert "secret-3.png is not a readable image" in said
     assert "10_text" not in said
+
+
+def test_a_question_comes_before_any_chapter_and_its_answer_reaches_them(project):
+    shutil.rmtree(project / "set")
+    names = [f"{c}/{c}{p}_{i}.png" for c in "ab" for p in range(6) for i in range(2)]
+    for path in write_images(project / "set", names):
+        Image.fromarray(np.arange(4096, dtype=np.uint16).reshape(64, 64)).save(path)
+    said = build(project, status=2).stderr
+    assert "images.layout=CLASS/PATIENT_*" in said
+    assert "10_text" not in said
+    build(project, "--set", "images.layout=CLASS/PATIENT_*", "--only", "80")
+    assert "each patient in one part" in published(project)
+    saved = ImageClassifier.load(project / "run/images/classifier.safetensors")
+    assert saved.framing.window == [0, 4095]
 
 
 def test_public_images_are_shown_with_credit_until_that_is_taken_back(project):
