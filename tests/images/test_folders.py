@@ -292,6 +292,7 @@ def test_a_patient_of_two_classes_stays_whole_and_so_does_one_taken_for_validati
         ("{c}/{p}_{i}.png", 0, 2),
         ("{c}/{c}-{p}-{i}.png", 0, 2),
         ("{c}/x{p}.{i}.png", 0, 2),
+        ("{c}/x{p}s{i}.png", 0, 2),
         ("{p}/{c}/{i}.png", 1, 2),
         ("A{p}/{i}.png", 1, 0),
         ("site{i}/{c}/patient{p}/scan.png", 1, 2),

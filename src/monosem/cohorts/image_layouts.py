@@ -27,7 +27,8 @@ PATIENT = re.compile(
     r"|(?<![a-z])sub-[a-z]*\d+|\d{3}_S_\d{4}|OAS\d_?\d{4}|TCGA[-_]\w\w[-_]\w{4}",  # BIDS, ADNI, …
     re.IGNORECASE,
 )
-TOKEN = re.compile(r"[^-_. ()]+")
+# Pieces of a name. 012s3 and 012L are two each, and a hash is one.
+TOKEN = re.compile(r"[A-Za-z]*\d{2,}(?=[A-Za-z]+\d{0,3}(?![^-_. ()]))|[^-_. ()]+")
 WILDCARDS = {"*": ".*?"} | {key: f"(?P<{key}>[^/]+?)" for key in ("PART", "CLASS", "PATIENT")}
 MANY = 6  # folders named like ids, from which they are unlikely to be classes
 
