@@ -34,9 +34,9 @@ def explaining(patients, neighbours):
 def preparing(people):
     import pandas as pd
 
-    from monosem.cohorts.draft import draft_study
     from monosem.cohorts.load import load_study
     from monosem.cohorts.settings import RecordSettings
+    from monosem.cohorts.tables.draft import draft_study
 
     draws = np.random.default_rng(SEED)
     columns = {"id": [f"p{i}" for i in range(people)], "group": draws.choice(list("abc"), people)}

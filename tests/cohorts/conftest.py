@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from monosem.cohorts.draft import draft_study
 from monosem.cohorts.load import load_study
 from monosem.cohorts.settings import RecordSettings
+from monosem.cohorts.tables.draft import draft_study
 
 
 @pytest.fixture

@@ -5,12 +5,11 @@ import pytest
 from monosem.cohorts.limits import LIMITS
 from monosem.cohorts.load import load_study
 from monosem.cohorts.made_up import made_up
-from monosem.cohorts.new_people import example_table, read_new_people
-from monosem.cohorts.nhanes.files import nhanes_files
-from monosem.cohorts.own.layout import Layout
+from monosem.cohorts.nhanes.load import nhanes_files
 from monosem.cohorts.settings import RecordSettings
 from monosem.cohorts.simulator.load import write_simulated
-from monosem.cohorts.unusual import unusual_values
+from monosem.cohorts.tables.new_people import example_table, read_new_people, unusual_values
+from monosem.cohorts.tables.study_file import Layout
 from monosem.errors import UserError
 
 

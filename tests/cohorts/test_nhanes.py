@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from monosem.cohorts.load import load_study, source_files
-from monosem.cohorts.nhanes import files
+from monosem.cohorts.nhanes import load as files
 from monosem.cohorts.settings import RecordSettings
 from monosem.errors import UserError
 

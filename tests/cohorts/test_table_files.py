@@ -2,9 +2,9 @@ import pandas as pd
 import pytest
 
 from monosem.cohorts import limits
-from monosem.cohorts.draft import draft_study
 from monosem.cohorts.load import load_study
 from monosem.cohorts.settings import RecordSettings
+from monosem.cohorts.tables.draft import draft_study
 from monosem.errors import UserError
 
 

@@ -18,8 +18,8 @@ import monosem
 from monosem.attribution.fields import occlusion
 from monosem.attribution.patient import Patient, each_patient
 from monosem.attribution.reference import fit_reference
-from monosem.cohorts.own.layout import Layout
 from monosem.cohorts.study import Study
+from monosem.cohorts.tables.study_file import Layout
 from monosem.cohorts.tasks import tasks_of
 from monosem.errors import UserError
 from monosem.optimizers.additive import fit_lookup

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pandas as pd
 
-from monosem.cohorts.cells import each, value_key
+from monosem.cohorts.tables.cells import each, value_key
 from monosem.cohorts.text import UNKNOWN, Field
 
 AGREEMENT = 0.97  # a copy with a few typing errors is still a copy

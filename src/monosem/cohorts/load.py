@@ -3,15 +3,14 @@
 from dataclasses import replace
 from pathlib import Path
 
-from monosem.cohorts.adni.files import adni_files
+from monosem.cohorts.adni.download import adni_files
 from monosem.cohorts.adni.load import load_adni
-from monosem.cohorts.nhanes.files import nhanes_files
-from monosem.cohorts.nhanes.load import load_nhanes
-from monosem.cohorts.own.load import load_own
-from monosem.cohorts.own.study_file import read_study_file
+from monosem.cohorts.nhanes.load import load_nhanes, nhanes_files
 from monosem.cohorts.settings import RecordSettings
 from monosem.cohorts.simulator.load import load_simulated
 from monosem.cohorts.study import Study
+from monosem.cohorts.tables.load import load_own
+from monosem.cohorts.tables.study_file import read_study_file
 from monosem.cohorts.thin import thinned
 from monosem.errors import UserError
 

@@ -6,8 +6,8 @@ from itertools import count
 import numpy as np
 import pandas as pd
 
-from monosem.cohorts.cells import number_text
 from monosem.cohorts.study import SMALLEST_COUNT, Cohort
+from monosem.cohorts.tables.cells import number_text
 from monosem.cohorts.text import UNKNOWN, Field
 from monosem.seeds import generator
 

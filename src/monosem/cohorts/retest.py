@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from monosem.cohorts.cells import number_text
 from monosem.cohorts.study import Cohort
+from monosem.cohorts.tables.cells import number_text
 from monosem.cohorts.text import UNKNOWN
 from monosem.seeds import generator
 

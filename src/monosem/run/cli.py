@@ -159,7 +159,7 @@ def new(
     id: Annotated[str | None, typer.Option(help="The column that names each person.")] = None,
 ) -> None:
     """Print a study file for a table of your own."""
-    from monosem.cohorts.draft import draft_study
+    from monosem.cohorts.tables.draft import draft_study
 
     _print(draft_study(table, label, id))
 

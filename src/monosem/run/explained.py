@@ -13,8 +13,8 @@ from jaxtyping import Float
 from torch import Tensor
 
 from monosem.classifier.odds import all_log_odds
-from monosem.cohorts.new_table import log
 from monosem.cohorts.study import Cohort
+from monosem.cohorts.tables.new_people import log
 from monosem.errors import UserError
 from monosem.progress import progress
 from monosem.report.person import Person, document, overview, person_report, styled

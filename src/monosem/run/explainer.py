@@ -13,8 +13,8 @@ from monosem.attribution.reference import Reference, fit_reference
 from monosem.attribution.settings import AttributionSettings
 from monosem.classifier.model import Classifier
 from monosem.cohorts.study import Cohort
+from monosem.cohorts.tables.new_people import unusual_values
 from monosem.cohorts.text import record_lengths
-from monosem.cohorts.unusual import unusual_values
 from monosem.errors import UserError
 from monosem.optimizers.additive import LookupTable
 from monosem.optimizers.feo import FEO

@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 from pydantic import ValidationError
 
-from monosem.cohorts.new_people import example_table, read_new_people
-from monosem.cohorts.own.layout import Layout
+from monosem.cohorts.tables.new_people import example_table, read_new_people
+from monosem.cohorts.tables.study_file import Layout
 from monosem.errors import UserError
 from monosem.run.files import file_hash
 from monosem.run.manifest import FILE, Manifest

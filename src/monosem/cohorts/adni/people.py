@@ -1,19 +1,62 @@
-"""ADNI's tables joined into a row per person."""
+"""ADNI's tables joined into a row per person, at baseline."""
 
+import re
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
 
-from monosem.cohorts.adni import diagnosis
-from monosem.cohorts.adni.dictionary import Dictionary
-from monosem.cohorts.adni.fields import FIELDS, SHORT, table_of
-from monosem.cohorts.adni.files import REQUIRED
-from monosem.cohorts.adni.values import decoded
-from monosem.cohorts.adni.visits import baseline_and_screening, earliest, read_visits
+from monosem.cohorts.adni.download import (
+    REQUIRED,
+    Dictionary,
+    age_of,
+    complete,
+    present,
+    with_numbers,
+    written,
+)
+from monosem.cohorts.adni.fields import CODES, FAQ_ITEMS, FAQ_SCORES, FIELDS, SHORT, table_of
 from monosem.cohorts.assemble import People
 from monosem.cohorts.flow import Flow
-from monosem.cohorts.listed import complete, written
 from monosem.cohorts.settings import RecordSettings
+from monosem.cohorts.tables.table import read_table
+from monosem.errors import UserError
+
+_VISITS = {
+    **dict.fromkeys(["sc", "v01", "4_sc"], "screening"),
+    **dict.fromkeys(["bl", "v03", "4_bl"], "baseline"),
+}
+_ROLLOVER = ["init", "v06", "4_init"]
+CLASSES = {"diagnosis": ("CN", "MCI", "Dementia"), "stages": ("CN", "EMCI", "LMCI")}
+_CURRENT = {"1": "CN", "2": "MCI", "3": "Dementia"}
+COLUMNS = {
+    "DIAGNOSIS": _CURRENT,
+    "DXCURREN": _CURRENT,
+    "DXCHANGE": {
+        **dict.fromkeys("179", "CN"),
+        **dict.fromkeys("248", "MCI"),
+        **dict.fromkeys("356", "Dementia"),
+    },
+}
+_WORDS = {
+    "MCI": r"\bmci\b|mild cognitive",
+    "CN": r"\b(cn|nl|normal)\b",
+    "Dementia": r"\b(ad|dementia|alzheimer)",
+}
+# For each measure: its unit's column, the unit of the text, how the two units' names begin,
+# the conversion, and the decimals kept.
+MEASURES = {
+    "VSWEIGHT": ("VSWTUNIT", "kilograms", "k", "p|lb", lambda pounds: pounds * 0.45359237, 0),
+    "VSTEMP": (
+        "VSTMPUNT",
+        "celsius",
+        r"\W*(deg\w* )?c",
+        r"\W*(deg\w* )?f",
+        lambda f: (f - 32) / 1.8,
+        1,
+    ),
+}
 
 
 def adni_people(
@@ -23,7 +66,7 @@ def adni_people(
     tables = {}
     for table in (*REQUIRED, "ADAS"):
         names = [field.name for field in FIELDS if table_of(field.name) == table]
-        names += diagnosis.COLUMNS if table == "DXSUM" else []
+        names += COLUMNS if table == "DXSUM" else []
         if table in files:
             tables[table] = read_visits(files[table], names, flow, coded=table != "PTDEMOG")
     everybody = pd.Index(sorted(set().union(*(rows.index.unique() for rows in tables.values()))))
@@ -32,10 +75,10 @@ def adni_people(
 
     demographics = earliest(tables.pop("PTDEMOG"))
     visits = {table: baseline_and_screening(rows) for table, rows in tables.items()}
-    labels = diagnosis.diagnoses(visits["DXSUM"][0], dictionary).reindex(everybody)
+    labels = diagnoses(visits["DXSUM"][0], dictionary).reindex(everybody)
     labels = flow.only(labels, labels.notna(), "No diagnosis at a baseline visit")
     if settings.adni_classes == "stages":
-        labels = diagnosis.stages(files.get("ADNIMERGE"), labels.index, flow)
+        labels = stages(files.get("ADNIMERGE"), labels.index, flow)
         labels = flow.only(labels, labels.notna(), "Dementia, or no stage in ADNIMERGE")
     labels = flow.only(labels, labels.index.isin(demographics.index), "Not in PTDEMOG")
     for table, (baseline, screening) in visits.items():
@@ -53,7 +96,7 @@ def adni_people(
         fields = [field for field in fields if field.name in SHORT]
     elif settings.wording == "full":
         fields = dictionary.worded(fields, flow)
-    classes = diagnosis.CLASSES[settings.adni_classes]
+    classes = CLASSES[settings.adni_classes]
     return People(fields, classes, written(values, fields, flow), labels, ages=ages)
 
 
@@ -74,3 +117,138 @@ def _merged(
         "Missing at baseline, and taken from screening", merged.notna() & at_baseline.isna()
     )
     return merged
+
+
+def read_visits(path: Path, names: Sequence[str], flow: Flow, coded: bool = True) -> pd.DataFrame:
+    """The named columns and each row's phase, date and visit, indexed by RID, earliest first.
+
+    With `coded`, the table must say which visit each row is.
+    """
+    table = read_table(path, ["RID"], flow)
+    if coded and "VISCODE" not in table and "VISCODE2" not in table:
+        raise UserError(f"{path} has no column VISCODE or VISCODE2. Download it with all columns.")
+    code, code2 = present(table, "VISCODE"), present(table, "VISCODE2")
+    visit = code2.map(_VISITS).astype(object).fillna(code.map(_VISITS))
+    # A phase may call its own first visit a baseline, while VISCODE2 counts months since the first.
+    later = code.isin(_ROLLOVER) | code2.isin(_ROLLOVER) | code2.astype(str).str.fullmatch(r"m\d+")
+    dates = present(table, "EXAMDATE").fillna(present(table, "VISDATE"))
+
+    rows = pd.DataFrame({name: present(table, name) for name in names}, table.cells.index)
+    rows = rows.assign(
+        blanks=rows.isna().sum(axis=1),
+        rid=present(table, "RID").str.replace(r"^0+(?=.)", "", regex=True),
+        phase=present(table, "PHASE"),
+        visit=visit.mask(later),
+        date=pd.to_datetime(dates.str[:10], format="mixed", errors="coerce"),
+    )
+    if rows["rid"].isna().any():
+        flow.note("Rows without a RID were skipped")
+    rows = rows.assign(age=rows["phase"].map(age_of), later=rows["visit"] != "screening")
+    # The values break the last ties, so that the order of the file's rows decides nothing.
+    order = ["age", "date", "later", "blanks", *names]
+    return rows.dropna(subset="rid").sort_values(order).set_index("rid")
+
+
+def earliest(rows: pd.DataFrame) -> pd.DataFrame:
+    """Each person's first row."""
+    return rows[~rows.index.duplicated()]
+
+
+def baseline_and_screening(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each person's first baseline, and the last screening that does not come after it."""
+    baseline = earliest(rows[rows["visit"] == "baseline"])
+    screening = rows[rows["visit"] == "screening"]
+    own = baseline[["date", "age"]].reindex(screening.index)
+    after = (screening[["date", "age"]] > own).any(axis=1)
+    order = ["age", "date", "blanks"]
+    return baseline, earliest(screening[~after].sort_values(order, ascending=[False, False, True]))
+
+
+def diagnoses(baseline: pd.DataFrame, dictionary: Dictionary) -> pd.Series:
+    """From the first of the three columns that a row has filled."""
+    labels = pd.Series(None, baseline.index, object)
+    for column in COLUMNS:
+        cells = list(zip(baseline["phase"], baseline[column].fillna(""), strict=True))
+        classes = {cell: _class(column, *cell, dictionary) for cell in set(cells)}
+        labels = labels.fillna(pd.Series([classes[cell] for cell in cells], labels.index, object))
+    return labels
+
+
+def stages(path: Path | None, people: pd.Index, flow: Flow) -> pd.Series:
+    """CN, EMCI or LMCI, from ADNIMERGE."""
+    rows = read_visits(path, ["DX_bl"], flow, coded=False).dropna(subset="DX_bl") if path else None
+    if rows is None or rows.empty:
+        raise UserError(
+            "adni_classes=stages needs an ADNIMERGE table with the column DX_bl. "
+            "Add ADNIMERGE.csv to the DATA folder, or leave the setting out."
+        )
+    stage = earliest(rows)["DX_bl"].str.upper().reindex(people)
+    concerned = (stage == "SMC").to_frame("DX_bl")
+    flow.changed("A memory concern with normal cognition counts as a control", concerned)
+    stage = stage.replace("SMC", "CN")
+    return stage.where(stage.isin(CLASSES["stages"]))
+
+
+def _class(column: str, phase: str | None, code: str, dictionary: Dictionary) -> str | None:
+    # A change reads "NL to MCI", and the state that counts is the last.
+    state = (dictionary.meaning(column, phase, code) or code).split(" to ")[-1]
+    named = (name for name, words in _WORDS.items() if re.search(words, state))
+    return next(named, COLUMNS[column].get(code))
+
+
+def decoded(rows: pd.DataFrame, dictionary: Dictionary, flow: Flow) -> pd.DataFrame:
+    """The rows' fields: numbers as floats in metric units, and codes as words."""
+    fields = [field for field in FIELDS if field.name in rows]
+    values = rows[[field.name for field in fields]]
+    if "PTDOBYY" in values:
+        years = values["PTDOBYY"].astype("string").str.extract(r"\b(\d{4})\b", expand=False)
+        values["PTDOBYY"] = years.astype(object).fillna(values["PTDOBYY"])
+    values = with_numbers(values, [field.name for field in fields if field.kind == "number"], flow)
+    if "FAQTOTAL" in values:
+        values["FAQTOTAL"] = _faq_total(values, flow)
+
+    coded = [name for name in values if name in CODES]
+    for name in coded:
+        values[name] = _words(rows[name], rows["phase"], dictionary)
+    unlisted = values[coded].map(lambda words: "code " in str(words) and str(words)[-1].isdigit())
+    flow.changed("A code that no dictionary lists, written as its number", unlisted)
+    return _metric(values, flow) if "VSWEIGHT" in values else values
+
+
+def _words(codes: pd.Series, phases: pd.Series, dictionary: Dictionary) -> pd.Series:
+    @cache
+    def words(cell: str | None, phase: str | None) -> str | None:
+        if not isinstance(cell, str):
+            return None
+        meanings = [
+            dictionary.meaning(str(codes.name), phase, code)
+            or (f"code {code}" if code.isdigit() else code)
+            for code in re.split(r"\s*[|:;]\s*", cell)
+            if code not in {"", "-1", "-4"}
+        ]
+        return " and ".join(sorted(meanings)) or None
+
+    return pd.Series(list(map(words, codes, phases)), codes.index, object)
+
+
+def _faq_total(values: pd.DataFrame, flow: Flow) -> pd.Series:
+    scores = {str(code): float(score) for code, score in enumerate(FAQ_SCORES)}
+    summed = sum(values[item].map(scores).astype(float) for item in FAQ_ITEMS)
+    total = values["FAQTOTAL"].fillna(summed)
+    added = total.notna() & values["FAQTOTAL"].isna()
+    flow.changed("A missing total was summed from its items' scores", added.to_frame())
+    return total
+
+
+def _metric(values: pd.DataFrame, flow: Flow) -> pd.DataFrame:
+    for name, (column, unit, metric, imperial, convert, decimals) in MEASURES.items():
+        given, units = values[name], values[column].fillna("").astype(str)
+        converted = given.where(units.str.match(metric))
+        converted = converted.mask(units.str.match(imperial), convert(given)).round(decimals)
+        lost = given.notna() & converted.isna()
+        flow.changed("A measure without a unit, treated as missing", lost.to_frame())
+        altered = converted.notna() & (converted != given)
+        flow.changed(f"Converted to {unit} and rounded", altered.to_frame())
+        values[name] = converted
+        values[column] = pd.Series(unit, values.index, object).where(converted.notna())
+    return values

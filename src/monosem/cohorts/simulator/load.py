@@ -6,8 +6,7 @@ from tempfile import TemporaryDirectory
 
 from monosem.cohorts.adni.load import load_adni
 from monosem.cohorts.settings import RecordSettings
-from monosem.cohorts.simulator.adni_files import write_adni
-from monosem.cohorts.simulator.brainlat_files import write_brainlat
+from monosem.cohorts.simulator.files import write_adni, write_brainlat
 from monosem.cohorts.simulator.people import adni_values
 from monosem.cohorts.study import Study
 from monosem.seeds import generator

@@ -1,4 +1,4 @@
-"""A delimited file or a workbook as rows of strings."""
+"""A file as sheets of strings."""
 
 import csv
 import io
@@ -10,8 +10,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from monosem.cohorts.cells import number_text
 from monosem.cohorts.limits import LIMITS, check_limit
+from monosem.cohorts.tables.cells import number_text
 from monosem.errors import UserError
 
 TOP_ROWS = 50  # how far down a header may lie

@@ -1,4 +1,4 @@
-"""The study file: what its keys are, and how it is read."""
+"""The study file: its keys, how it is read, and what a run remembers of it."""
 
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -6,9 +6,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import yaml
 from pydantic import BeforeValidator, ValidationError, model_validator
 
-from monosem.cohorts.cells import header_key, tidy, value_key
 from monosem.cohorts.limits import check_limit
-from monosem.cohorts.rows import checked_file, read_text
+from monosem.cohorts.tables.cells import header_key, tidy, value_key
+from monosem.cohorts.tables.files import checked_file, read_text
 from monosem.errors import UserError
 from monosem.settings import Section
 
@@ -150,3 +150,22 @@ def _problem(error: Any) -> str:
     message = "unknown key" if error["type"] == "extra_forbidden" else error["msg"]
     where = ".".join(map(str, error["loc"]))
     return f"{where}: " * bool(where) + message.removeprefix("Value error, ")
+
+
+class Layout(Conventions):
+    """The columns of a table of new people. Each has its kind."""
+
+    decimals: dict[str, int] = {}  # of the fields that are rounded
+    units: dict[str, tuple[str, str]] = {}  # a column that may state a field's unit, and the unit
+
+    MEND: ClassVar[str] = "Mend the cell, or leave it empty if the value is unknown."
+
+    def choose(self, key: str, first: str, second: str) -> str:
+        option = f"--{key.replace('_', '-')}"
+        return f"Give {option} {first} or {option} {second} (in Python, `{key}=`)."
+
+
+def layout_of(study: Conventions, used: dict[str, Column]) -> dict[str, Any]:
+    """A study file's conventions, for the columns that became fields."""
+    conventions = {key: getattr(study, key) for key in Conventions.model_fields}
+    return Layout(**conventions | {"fields": used}).model_dump()

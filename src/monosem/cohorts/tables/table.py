@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from monosem.cohorts.cells import each, header_key, tidy
 from monosem.cohorts.flow import Flow
-from monosem.cohorts.rows import TOP_ROWS, Sheet, read_sheets
+from monosem.cohorts.tables.cells import each, header_key, tidy
+from monosem.cohorts.tables.files import TOP_ROWS, Sheet, read_sheets
 from monosem.errors import UserError
 
 _UNNAMED = "unnamed column"  # such as the row numbers that pandas and R write

@@ -6,16 +6,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from monosem.cohorts.cells import each, header_key, plain, value_key
 from monosem.cohorts.flow import Flow
 from monosem.cohorts.limits import check_limit
-from monosem.cohorts.own.guess import guess_kind, sentinels
-from monosem.cohorts.own.identifiers import is_identifier
-from monosem.cohorts.own.readings import evident, read_number
-from monosem.cohorts.own.roles import controls_first, guess_id, guess_visit
-from monosem.cohorts.own.study_file import MISSING
-from monosem.cohorts.own.values import commonest_spellings
-from monosem.cohorts.table import read_table
+from monosem.cohorts.tables.cells import each, evident, header_key, plain, read_number, value_key
+from monosem.cohorts.tables.guess import guess_kind, is_identifier, sentinels
+from monosem.cohorts.tables.roles import controls_first, guess_id, guess_visit
+from monosem.cohorts.tables.study_file import MISSING
+from monosem.cohorts.tables.table import read_table
+from monosem.cohorts.tables.values import commonest_spellings
 from monosem.errors import UserError
 
 _MISSING = {"", *map(value_key, MISSING)}

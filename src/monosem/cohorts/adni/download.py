@@ -1,21 +1,85 @@
-"""Codes and wordings from a download's DATADIC."""
+"""The files of a download, their cells, and its DATADIC."""
 
 import html
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from monosem.cohorts.adni.fields import CODES, table_of
-from monosem.cohorts.cells import tidy, value_key
-from monosem.cohorts.flow import Flow
-from monosem.cohorts.listed import present
-from monosem.cohorts.table import read_table
-from monosem.cohorts.text import Field
+import numpy as np
+import pandas as pd
 
+from monosem.cohorts.adni.fields import CODES, table_of
+from monosem.cohorts.flow import Flow
+from monosem.cohorts.folders import files_under, only_match
+from monosem.cohorts.tables.cells import each, number_text, plain, tidy, value_key
+from monosem.cohorts.tables.table import Table, read_table
+from monosem.cohorts.text import UNKNOWN, Field
+from monosem.errors import UserError
+
+REQUIRED = ("DXSUM", "PTDEMOG", "NEUROBAT", "FAQ", "VITALS")
+BRAINLAT = ("BrainLat_Demographic_MRI", "BrainLat_Cognition_MRI", "BrainLat_records_MRI")
+_OLD_NAMES = {"DXSUM": "DXSUM(_PDXCONV(_ADNIALL)?)?"}
+COMPLETE = 0.8
+MISSING = {"", "-1", "-4", "na", "nan", "n/a"}
 PHASES = ("adni1", "adnigo", "adni2", "adni3", "adni4")
 _UNITS = {"VSWEIGHT": " in kg", "VSTEMP": " in Celsius"}
+
+
+def adni_files(folder: Path) -> dict[str, Path]:
+    """The file of each ADNI and BrainLat table that is there."""
+    files = files_under(folder)
+    found = {}
+    for table in (*REQUIRED, "ADAS", "DATADIC", "ADNIMERGE", *BRAINLAT):
+        # The last group is what a browser adds to a second download.
+        name = rf"(.*_)?{_OLD_NAMES.get(table, table)}(_\d\d?[a-z]{{3}}\d{{4}})?( ?\(\d+\))?\.csv"
+        if path := only_match(files, name, table):
+            found[table] = path
+    needed = REQUIRED + (BRAINLAT[:2] if found.keys() & BRAINLAT else ())
+    if absent := [table for table in needed if table not in found]:
+        raise UserError(
+            f"{folder} has no file for {', '.join(absent)}. Download and unzip each into that "
+            f"folder or a subfolder, under a name such as {absent[0]}.csv."
+        )
+    return found
+
+
+def present(table: Table, name: str) -> pd.Series:
+    """A column in lower case, with None for a missing value. An absent column is all missing."""
+    if name not in table:
+        return pd.Series([None] * len(table.cells), table.cells.index, object, name)
+    cells = each(table.column(name), lambda cell: plain(cell).lower())
+    return cells.where(~cells.isin(MISSING), None)
+
+
+def with_numbers(people: pd.DataFrame, names: Collection[str], flow: Flow) -> pd.DataFrame:
+    """The frame with those columns as floats."""
+    cells = people[list(names)]
+    numbers = cells.apply(pd.to_numeric, errors="coerce").astype(float)
+    numbers = numbers.where(np.isfinite(numbers))
+    flow.changed("Not a number, and treated as missing", cells.notna() & numbers.isna())
+    return people.assign(**numbers)
+
+
+def complete(people: pd.DataFrame, fields: Sequence[Field], flow: Flow) -> list[Field]:
+    """The fields that enough people have."""
+    sparse = [field.name for field in fields if people[field.name].notna().mean() < COMPLETE]
+    flow.dropped("Too often missing to pass the completeness rule", fields=sparse)
+    return [field for field in fields if field.name not in sparse]
+
+
+def written(people: pd.DataFrame, fields: Sequence[Field], flow: Flow) -> pd.DataFrame:
+    """The fields' values as the text shows them."""
+    cells = people[[field.name for field in fields]]
+    flow.changed("Missing, and written as unknown", cells.isna())
+    return pd.DataFrame({name: each(cells[name], _text) for name in cells}, people.index)
+
+
+def _text(value: str | float | None) -> str:
+    if pd.isna(value):
+        return UNKNOWN
+    return number_text(value) if isinstance(value, float) else str(value)
 
 
 @dataclass(frozen=True)

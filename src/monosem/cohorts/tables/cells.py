@@ -1,20 +1,66 @@
-"""Numbers and dates, each of which has two conventions. A cell has a reading under each."""
+"""How single cells are read, compared and written."""
 
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import date, datetime
+from functools import lru_cache
+from typing import Any
 
-from monosem.cohorts.cells import number_text
+import numpy as np
+import pandas as pd
 
+_BLANKS = re.compile(r"[\s\x00-\x1f\x7f\u200b\ufeff]+")
+_DECIMAL = re.compile(r"(-?\d+)[.,](\d*?)0*")
 Readings = tuple[str | None, str | None]  # None where a convention does not allow the cell
 
 _NUMBER = re.compile(r"[+-]?(?=\.?\d)(\d*|[1-9]\d{0,2}([, '’]\d{3})+)(\.\d*)?([eE][+-]?\d+)?")
 _OTHER_MARK = str.maketrans(".,", ",.")
 TIME_OF_DAY = re.compile(r"[ T]\d\d?:\d\d[\d:.+\- APMZUTCapm]*$")
 _MONTH_NAMES = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+# These can mean nothing else among numbers or dates. Among categories, "-" may be a result.
+_NO_NUMBER = re.compile(r"[-–—.?]*|n/?a|nan|null|none|missing|#[a-z/0]+[!?]?")
+
+
+def tidy(cell: str) -> str:
+    """The cell on one line, with single spaces and composed accents."""
+    return _BLANKS.sub(" ", unicodedata.normalize("NFC", cell)).strip()
+
+
+def plain(cell: str) -> str:
+    """`-4.0` as `-4` and `0,50` as `0.5`, so that a code is the same from any exporter."""
+    match = _DECIMAL.fullmatch(cell)
+    return f"{match[1]}.{match[2]}".rstrip(".") if match else cell
+
+
+def value_key(cell: str) -> str:
+    """What two spellings of one label or code have in common."""
+    return plain(tidy(unicodedata.normalize("NFKC", cell))).casefold()
+
+
+@lru_cache(maxsize=4096)
+def header_key(name: str) -> str:
+    """What two spellings of one column's name have in common."""
+    return value_key(name.replace("_", " "))
+
+
+def is_blank(cell: str) -> bool:
+    """Whether a cell that should be a number or a date says that there is none."""
+    return bool(_NO_NUMBER.fullmatch(value_key(cell)))
+
+
+def number_text(number: float) -> str:
+    """A number without exponent, trailing zeros or binary round-off."""
+    return np.format_float_positional(float(f"{number:.15g}") + 0.0, trim="-")
+
+
+def each(column: pd.Series, function: Callable[[Any], Any]) -> pd.Series:
+    """`column.map(function)`, with one call for each distinct value."""
+    places, distinct = pd.factorize(column, use_na_sentinel=False)
+    results = pd.Series([function(value) for value in distinct.tolist()], dtype=object)
+    return pd.Series(results.to_numpy()[places], column.index, object, column.name)
 
 
 def read_number(cell: str) -> Readings:

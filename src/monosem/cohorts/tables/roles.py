@@ -6,10 +6,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
-from monosem.cohorts.cells import each, header_key, value_key
-from monosem.cohorts.own.guess import guess_kind
-from monosem.cohorts.own.identifiers import ANY_ID, PERSON_ID, is_code, is_identifier
-from monosem.cohorts.own.roster import FEWEST_IDS
+from monosem.cohorts.tables.cells import each, header_key, value_key
+from monosem.cohorts.tables.guess import ANY_ID, PERSON_ID, guess_kind, is_code, is_identifier
+from monosem.cohorts.tables.roster import FEWEST_IDS
 
 _VISIT = re.compile(
     r"\b(visit|viscode2?|session|wave|time ?point|follow[ -]?up|event|month|week)|^time$"

@@ -1,0 +1,203 @@
+"""New people, in the very words of the people whom a run learnt from."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from monosem.cohorts.flow import Flow
+from monosem.cohorts.limits import check_limit
+from monosem.cohorts.made_up import made_up
+from monosem.cohorts.study import Cohort
+from monosem.cohorts.tables.cells import each, header_key, number_text, tidy, value_key
+from monosem.cohorts.tables.files import cell_text
+from monosem.cohorts.tables.guess import PERSON_ID
+from monosem.cohorts.tables.study_file import Column, Layout
+from monosem.cohorts.tables.table import MissingColumn, Table, no_column, read_table, unaliased
+from monosem.cohorts.tables.values import Source, values_of
+from monosem.cohorts.text import UNKNOWN, Field, record_lengths
+from monosem.errors import UserError
+
+_TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
+log = logging.getLogger("monosem")
+COLUMNS = ["id", "field", "value", "problem", "training"]
+LISTED = 12  # categories
+
+
+def read_new_people(
+    given: Path | pd.DataFrame, like: Cohort, layout: Layout, id: str | None = None
+) -> pd.DataFrame:
+    """Each person's values as a record shows them, indexed by id, in the table's order."""
+    table = new_table(given, like.fields, layout)
+    _refuse_other_units(table, like, layout)
+    columns = {field.name: layout.fields[field.name] for field in like.fields}
+    values = values_of(Source(table, layout), columns, table.cells.index, Flow(""), like.values)
+    for name in columns.keys() & layout.decimals.keys():
+        values[name] = _rounded(values[name], layout.decimals[name], columns[name])
+
+    values = _only_people(values, table)
+    lengths = record_lengths(like.fields, values)
+    where = f"{table.path}, line {lengths.idxmax()}: the record"
+    check_limit("characters", int(lengths.max()), where, "Shorten its longest cell.")
+    return values.set_axis(pd.Index(ids_of(table, values.index, layout, id), str, name="id"))
+
+
+def _only_people(values: pd.DataFrame, table: Table) -> pd.DataFrame:
+    """Without a spreadsheet's notes and totals, which would otherwise get a prediction."""
+    empty, first = (values == UNKNOWN).all(axis=1), table.cells.iloc[:, 0]
+    totals = each(first, value_key).isin(_TOTALS) & (table.cells.columns[0] not in values)
+    if (empty | totals).all():
+        raise UserError(f"{table.path} has no value in any field. Fill in a row a person.")
+    for line in values.index[empty | totals]:
+        why = "no field has a value" if empty[line] else f"{first[line]!r} is not a person"
+        log.warning("%s, line %s: %s, so the row is left out.", table.path, line, why)
+    return values[~(empty | totals)]
+
+
+def _rounded(cells: pd.Series, decimals: int, column: Column) -> pd.Series:
+    """A number may be a code only once it is rounded, as a zero from a SAS file is."""
+    codes = column.codes | dict.fromkeys(column.missing, UNKNOWN)
+
+    def rounded(cell: str) -> str:
+        with suppress(ValueError):  # words stay
+            cell = number_text(np.round(float(cell), decimals))
+        return codes.get(cell, cell)
+
+    return each(cells, rounded)
+
+
+def _refuse_other_units(table: Table, like: Cohort, layout: Layout) -> None:
+    for name, (column, unit) in layout.units.items():
+        if name in like.values and column in table:
+            stated = each(Source(table, layout).known(column, layout.fields[column]), value_key)
+            other = stated.replace(layout.fields[column].codes) != unit
+            if other.any():
+                problem = f"{name} must be in {unit}. Convert it, and write {unit} here."
+                raise table.error(column, other.idxmax(), problem)
+
+
+def example_table(like: Cohort, layout: Layout, seed: int) -> pd.DataFrame:
+    """A made-up person typical of each class, as a table of new people would hold them."""
+    values = made_up(like, seed).values
+    for field in like.fields:
+        codes = layout.fields[field.name].codes
+        # A word is shown as its code only if it would otherwise be read as another code.
+        taken = {value_key(code): word for code, word in codes.items()}
+        cells = {w: code for code, w in codes.items() if taken.get(value_key(w), w) != w}
+        if field.kind == "number":
+            cells = {v: cell_text(float(v)) for v in values[field.name] if v != UNKNOWN}
+        values[field.name] = [(cells | {UNKNOWN: ""}).get(v, v) for v in values[field.name]]
+    return values.reset_index(names=layout.id or "id", allow_duplicates=True)
+
+
+def new_table(given: Path | pd.DataFrame, fields: Sequence[Field], layout: Layout) -> Table:
+    """The table, which has a column for each field: under its name, or else its wording."""
+    names = [field.name for field in fields]
+    uses = Counter(header_key(word) for f in fields for word in (f.name, f.wording))
+    aliases = {f.name: f.wording for f in fields if uses[header_key(f.wording)] == 1}
+    flow = Flow("")
+    try:
+        if isinstance(given, Path):
+            table = read_table(given, names, flow, encoding=layout.encoding, aliases=aliases)
+        else:
+            table = _from_frame(given, fields, aliases)
+    except MissingColumn as error:
+        raise UserError(
+            f"{error} The run needs a column for each of its fields, even if it is empty: "
+            f"{', '.join(names)}. `monosem explain RUN --example` prints such a table."
+        ) from None
+    check_limit("people", len(table.cells), table.path, "Explain it in parts.")
+    for step in flow.steps:
+        log.warning("%s: %s.", table.path, step.reason)
+    return table
+
+
+def _from_frame(frame: pd.DataFrame, fields: Sequence[Field], aliases: dict[str, str]) -> Table:
+    """Lines count the rows from 1. An index of names, or one with a name, is a column too."""
+    path = Path("The DataFrame")
+    if not len(frame):
+        raise UserError(f"{path} has no rows. Give it a row a person.")
+    if any(frame.index.names):
+        frame = frame.reset_index([n for n in frame.index.names if n and n not in frame])
+    elif pd.api.types.is_string_dtype(frame.index) and "id" not in frame:
+        frame = frame.reset_index(names="id")
+    header = unaliased([tidy(str(name)) for name in frame], aliases)
+    keys = list(map(header_key, header))
+    if absent := [field.name for field in fields if header_key(field.name) not in keys]:
+        raise no_column(path, absent, header)
+    numbers = {header_key(field.name) for field in fields if field.kind == "number"}
+    columns = [_cells(frame.iloc[:, i], key in numbers) for i, key in enumerate(keys)]
+    cells = pd.DataFrame(dict(enumerate(columns)), range(1, len(frame) + 1), dtype=object)
+    return Table(path, "", cells.set_axis(header, axis=1))
+
+
+def _cells(column: pd.Series, is_number: bool) -> list[str]:
+    if str(column.dtype).lower() == "float32":  # or 70.1 would become 70.0999984741211
+        column = column.astype(str).astype(float)
+
+    def text(value: object) -> str:
+        return (
+            number_text(value) if isinstance(value, float) and not is_number else cell_text(value)
+        )
+
+    return [text(v) if known else "" for v, known in zip(column, column.notna(), strict=True)]
+
+
+def ids_of(table: Table, lines: pd.Index, layout: Layout, chosen: str | None) -> pd.Series:
+    """Who is on each of those lines. Where a person has several visits, each is explained."""
+    fields = set(map(header_key, layout.fields))
+    personal = [name for name in table.cells if PERSON_ID.fullmatch(header_key(name))]
+    usual = (n for n in (layout.id, "id", *personal) if n in table and header_key(n) not in fields)
+    name = chosen or next(usual, None)
+    if name is None:
+        log.warning("%s has no id column, so rows are numbered. --id names one.", table.path)
+        width = len(str(len(table.cells)))
+        rows = [f"row {number + 1:0{width}}" for number in range(len(table.cells))]
+        return pd.Series(rows, table.cells.index)[lines]
+    ids = each(table.column(name)[lines], lambda cell: cell.removesuffix(".0"))
+    if (ids == "").any():
+        problem = "there is no id. Give the person one, or remove the row."
+        raise table.error(name, (ids == "").idxmax(), problem)
+    if each(ids, value_key).duplicated().any() and layout.visit and layout.visit in table:
+        ids = ids + ", " + table.column(layout.visit)[lines]
+    keys = each(ids, value_key)
+    if keys.duplicated().any():
+        second = keys.duplicated().idxmax()
+        raise table.error(
+            name,
+            second,
+            f"the id {ids[second]!r} is also on line {(keys == keys[second]).idxmax()}. Remove "
+            "one of the rows, or name a column that tells them apart with --id.",
+        )
+    return ids
+
+
+def unusual_values(values: pd.DataFrame, training: Cohort, layout: Layout) -> pd.DataFrame:
+    """A row for each such value, in the order of the people. Free text has no range."""
+    found = []
+    for name, cells in values.items():
+        kind, seen = layout.fields[name].kind, training.values[name]
+        known, usual = cells[cells != UNKNOWN], seen[seen != UNKNOWN]
+        problems, span = {}, ""
+        if len(usual) == len(seen):
+            problems["missing, as it never was in training"] = cells[cells == UNKNOWN]
+        if usual.empty:
+            problems["known, as it never was in training"] = known
+        elif kind in {"number", "date"}:
+            order = float if kind == "number" else str  # dates are written year first
+            low, high = min(usual, key=order), max(usual, key=order)
+            problems["below the training range"] = known[known.astype(order) < order(low)]
+            problems["above the training range"] = known[known.astype(order) > order(high)]
+            span = f"{low} to {high}"
+        elif kind == "category":
+            problems["a category that training never met"] = known[~known.isin(usual)]
+            words = usual.value_counts().index
+            span = ", ".join(words[:LISTED]) + ", …" * (len(words) > LISTED)
+        for problem, odd in problems.items():
+            found += [(person, name, value, problem, span) for person, value in odd.items()]
+    place = {person: row for row, person in enumerate(values.index)}
+    return pd.DataFrame(sorted(found, key=lambda row: place[row[0]]), columns=COLUMNS)
