@@ -73,7 +73,8 @@ def test_two_downloads_of_one_table_are_refused_by_name(download):
 
 
 @pytest.mark.parametrize(
-    ("code", "code2"), [("bl", ""), ("v03", "f"), ("4_bl", "uns1"), ("v02", "bl")]
+    ("code", "code2"),
+    [("bl", ""), ("v03", "f"), ("4_bl", "uns1"), ("v02", "bl"), ("m0", ""), ("bl", "m0")],
 )
 def test_each_phases_baseline_is_preferred_to_screening(download, code, code2):
     rows = [{"VISCODE": "sc", "AVTOT1": 1}, {"VISCODE": code, "VISCODE2": code2, "AVTOT1": 9}]
@@ -81,12 +82,40 @@ def test_each_phases_baseline_is_preferred_to_screening(download, code, code2):
 
 
 @pytest.mark.parametrize(
-    ("code", "code2"), [("init", ""), ("v06", ""), ("4_init", "bl"), ("bl", "m48"), ("sc", "f")]
+    ("code", "code2"), [("init", ""), ("v06", ""), ("4_init", "bl"), ("bl", "m48"), ("bl", "m06")]
 )
-def test_a_person_seen_only_at_rollover_or_screening_is_dropped(download, steps, code, code2):
+def test_a_person_diagnosed_only_at_rollover_is_dropped(download, steps, code, code2):
     study = load(download(DXSUM=[{"VISCODE": code, "VISCODE2": code2}]))
     assert "900" not in study.cohorts["iid"].labels
     assert steps(study, "No diagnosis at a baseline")[0].people == 1
+
+
+def test_the_screening_diagnosis_stands_in_only_where_the_baseline_has_none(download, steps):
+    screening = {"VISCODE": "sc", "DIAGNOSIS": 2}
+    assert person(download(DXSUM=[screening, {"DIAGNOSIS": 3}]))["label"] == "Dementia"
+    assert person(download(DXSUM=[screening, {"DIAGNOSIS": -4}]))["label"] == "MCI"
+    assert person(download(DXSUM=[screening]))["label"] == "MCI"
+    assert steps(load(download(DXSUM=[screening])), "one at screening")[0].people == 1
+
+
+def test_a_person_who_never_came_to_a_baseline_is_dropped(download):
+    study = load(download(**dict.fromkeys(PLAIN, [{"VISCODE": "sc"}])))
+    assert "900" not in study.cohorts["iid"].labels
+
+
+def test_an_outdated_dictionary_changes_no_diagnosis(download):
+    folder = download(DXSUM=[{"DIAGNOSIS": 3}])
+    (folder / "DATADIC.csv").write_text(
+        "PHASE,TBLNAME,FLDNAME,TEXT,CODE\nADNI3,DXSUM,DIAGNOSIS,Group,2=Early MCI; 3=Late MCI\n"
+    )
+    assert person(folder)["label"] == "Dementia"
+
+
+def test_the_remote_studys_tables_are_no_second_download(download):
+    folder = download()
+    for name in ("RMT_PTDEMOG", "All_Subjects_RMT_FAQ_05Mar2024", "REMOTE_DATADIC"):
+        (folder / f"{name}.csv").touch()
+    assert {path.stem for path in source_files("adni", folder)} == set(PLAIN)
 
 
 def test_a_person_who_rolls_over_is_described_at_the_first_baseline(download):
@@ -162,21 +191,17 @@ def test_a_person_absent_from_a_table_is_dropped_with_a_step(download, steps):
 
 
 def test_the_dictionary_wins_phase_by_phase_and_words_the_full_record(download):
-    folder = download(
-        PTDEMOG=[{"PHASE": "ADNI4"}], DXSUM=[{"PHASE": "ADNI4", "DIAGNOSIS": -4, "DXCHANGE": 1}]
-    )
+    folder = download(PTDEMOG=[{"PHASE": "ADNI4"}])
     (folder / "DATADIC.csv").write_text(
         "PHASE,TBLNAME,FLDNAME,TEXT,CODE\n"
         "ADNI4,PTDEMOG,PTHOME,4. Dwelling,1=Boat; or barge; 2=Tent\n"
         "ADNI3,PTDEMOG,PTHOME,Old words,1=Cabin\n"
         "ADNI4,OTHER,PTHOME,Wrong table,1=Wrong\n"
-        "ADNI4,DXSUM,DXCHANGE,Change,1=Conversion: NL to MCI\n"
         "ADNI3,NEUROBAT,AVERR1,Total Intrusions,0..15\n"
         "ADNI3,NEUROBAT,AVERR2,Total Intrusions,-4\n"
     )
     cohort = load(folder, "full").cohorts["iid"]
     assert list(cohort.values["PTHOME"][["1", "900"]]) == ["cabin", "boat; or barge"]
-    assert cohort.labels["900"] == "MCI"
     wordings = {field.name: field.wording for field in cohort.fields}
     assert wordings["PTHOME"] == "Dwelling:"
     assert wordings["AVERR2"] == "Total Intrusions (second intrusion):"

@@ -20,6 +20,7 @@ from monosem.errors import UserError
 
 REQUIRED = ("DXSUM", "PTDEMOG", "NEUROBAT", "FAQ", "VITALS")
 BRAINLAT = ("BrainLat_Demographic_MRI", "BrainLat_Cognition_MRI", "BrainLat_records_MRI")
+_REMOTE = re.compile("(^|_)(rmt|remote)_", re.IGNORECASE)  # another study, with tables of its own
 _OLD_NAMES = {"DXSUM": "DXSUM(_PDXCONV(_ADNIALL)?)?"}
 COMPLETE = 0.8
 MISSING = {"", "-1", "-4", "na", "nan", "n/a"}
@@ -29,12 +30,12 @@ _UNITS = {"VSWEIGHT": " in kg", "VSTEMP": " in Celsius"}
 
 def adni_files(folder: Path) -> dict[str, Path]:
     """The file of each ADNI and BrainLat table that is there."""
-    files = files_under(folder)
+    files = [path for path in files_under(folder) if not _REMOTE.search(path.name)]
     found = {}
     for table in (*REQUIRED, "ADAS", "DATADIC", "ADNIMERGE", *BRAINLAT):
         # The last group is what a browser adds to a second download.
         name = rf"(.*_)?{_OLD_NAMES.get(table, table)}(_\d\d?[a-z]{{3}}\d{{4}})?( ?\(\d+\))?\.csv"
-        if path := only_match(files, name, table):
+        if path := only_match(files, rf"{name}(\.gz)?", table):
             found[table] = path
     needed = REQUIRED + (BRAINLAT[:2] if found.keys() & BRAINLAT else ())
     if absent := [table for table in needed if table not in found]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import pandas as pd
@@ -20,12 +20,13 @@ from monosem.cohorts.adni.fields import CODES, FAQ_ITEMS, FAQ_SCORES, FIELDS, SH
 from monosem.cohorts.assemble import People
 from monosem.cohorts.flow import Flow
 from monosem.cohorts.settings import RecordSettings
+from monosem.cohorts.tables.cells import each
 from monosem.cohorts.tables.table import read_table
 from monosem.errors import UserError
 
 _VISITS = {
     **dict.fromkeys(["sc", "v01", "4_sc"], "screening"),
-    **dict.fromkeys(["bl", "v03", "4_bl"], "baseline"),
+    **dict.fromkeys(["bl", "m0", "m00", "v03", "4_bl"], "baseline"),
 }
 _ROLLOVER = ["init", "v06", "4_init"]
 CLASSES = {"diagnosis": ("CN", "MCI", "Dementia"), "stages": ("CN", "EMCI", "LMCI")}
@@ -39,7 +40,7 @@ COLUMNS = {
         **dict.fromkeys("356", "Dementia"),
     },
 }
-_WORDS = {
+_WORDS = {  # exports from R hold words in place of the codes
     "MCI": r"\bmci\b|mild cognitive",
     "CN": r"\b(cn|nl|normal)\b",
     "Dementia": r"\b(ad|dementia|alzheimer)",
@@ -75,8 +76,11 @@ def adni_people(
 
     demographics = earliest(tables.pop("PTDEMOG"))
     visits = {table: baseline_and_screening(rows) for table, rows in tables.items()}
-    labels = diagnoses(visits["DXSUM"][0], dictionary).reindex(everybody)
-    labels = flow.only(labels, labels.notna(), "No diagnosis at a baseline visit")
+    diagnosed = _diagnosed(visits).reindex(everybody)
+    labels = diagnosed["label"]
+    labels = flow.only(labels, labels.notna(), "No diagnosis at a baseline visit or its screening")
+    screened = (diagnosed["visit"][labels.index] == "screening").to_frame("DIAGNOSIS")
+    flow.changed("No diagnosis at baseline, so the one at screening was taken", screened)
     if settings.adni_classes == "stages":
         labels = stages(files.get("ADNIMERGE"), labels.index, flow)
         labels = flow.only(labels, labels.notna(), "Dementia, or no stage in ADNIMERGE")
@@ -88,7 +92,7 @@ def adni_people(
     visits.pop("ADAS", None)  # it decides who is in, as in the paper, but supplies no field
     parts = [_merged(*pair, labels.index, dictionary, flow) for pair in visits.values()]
     values = decoded(demographics.loc[labels.index], dictionary, flow).join(parts)
-    ages = visits["DXSUM"][0]["date"].dt.year[labels.index] - values["PTDOBYY"]
+    ages = diagnosed["date"].dt.year[labels.index] - values["PTDOBYY"]
     fields = complete(values, FIELDS, flow)
     if settings.wording == "short":
         unused = [field.name for field in fields if field.name not in SHORT]
@@ -130,7 +134,7 @@ def read_visits(path: Path, names: Sequence[str], flow: Flow, coded: bool = True
     code, code2 = present(table, "VISCODE"), present(table, "VISCODE2")
     visit = code2.map(_VISITS).astype(object).fillna(code.map(_VISITS))
     # A phase may call its own first visit a baseline, while VISCODE2 counts months since the first.
-    later = code.isin(_ROLLOVER) | code2.isin(_ROLLOVER) | code2.astype(str).str.fullmatch(r"m\d+")
+    later = code.isin(_ROLLOVER) | code2.isin(_ROLLOVER) | code2.astype(str).str.match("m0*[1-9]")
     dates = present(table, "EXAMDATE").fillna(present(table, "VISDATE"))
 
     rows = pd.DataFrame({name: present(table, name) for name in names}, table.cells.index)
@@ -164,14 +168,22 @@ def baseline_and_screening(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFra
     return baseline, earliest(screening[~after].sort_values(order, ascending=[False, False, True]))
 
 
-def diagnoses(baseline: pd.DataFrame, dictionary: Dictionary) -> pd.Series:
-    """From the first of the three columns that a row has filled."""
-    labels = pd.Series(None, baseline.index, object)
-    for column in COLUMNS:
-        cells = list(zip(baseline["phase"], baseline[column].fillna(""), strict=True))
-        classes = {cell: _class(column, *cell, dictionary) for cell in set(cells)}
-        labels = labels.fillna(pd.Series([classes[cell] for cell in cells], labels.index, object))
-    return labels
+def _diagnosed(visits: dict[str, tuple[pd.DataFrame, pd.DataFrame]]) -> pd.DataFrame:
+    """Each person's row of DXSUM with its `label`: the baseline's or else, as in ADNI's R package,
+    the screening's. DATADIC plays no part, since one in circulation calls dementia late MCI."""
+    baseline, screening = visits["DXSUM"]
+    enrolled = pd.concat(rows[[]] for rows, _ in visits.values()).index  # others failed screening
+    rows = pd.concat([baseline, screening[screening.index.isin(enrolled)]]).assign(label=None)
+    for column, codes in COLUMNS.items():
+        cells = each(rows[column].fillna(""), partial(_class, codes))
+        rows["label"] = rows["label"].fillna(cells)
+    return earliest(rows.dropna(subset="label"))
+
+
+def _class(codes: dict[str, str], cell: str) -> str | None:
+    state = cell.split(" to ")[-1]  # a change reads "NL to MCI"
+    named = (name for name, words in _WORDS.items() if re.search(words, state))
+    return next(named, codes.get(cell))
 
 
 def stages(path: Path | None, people: pd.Index, flow: Flow) -> pd.Series:
@@ -187,13 +199,6 @@ def stages(path: Path | None, people: pd.Index, flow: Flow) -> pd.Series:
     flow.changed("A memory concern with normal cognition counts as a control", concerned)
     stage = stage.replace("SMC", "CN")
     return stage.where(stage.isin(CLASSES["stages"]))
-
-
-def _class(column: str, phase: str | None, code: str, dictionary: Dictionary) -> str | None:
-    # A change reads "NL to MCI", and the state that counts is the last.
-    state = (dictionary.meaning(column, phase, code) or code).split(" to ")[-1]
-    named = (name for name, words in _WORDS.items() if re.search(words, state))
-    return next(named, COLUMNS[column].get(code))
 
 
 def decoded(rows: pd.DataFrame, dictionary: Dictionary, flow: Flow) -> pd.DataFrame:
