@@ -63,7 +63,7 @@ def test_the_way_a_table_is_saved_changes_nothing(name, table, tmp_path):
         (b"id,Grp\n1,a\n", "no column 'Group'.*'id', 'Grp'"),
         (b"id,x,Group\n1,2,a\n2,3,b\n3,4,5,b\n", "line 4: the row has 4 cells"),
         (b'id,x,Group\n1,2,a\n2,"3,b\n3,4,b\n', "line 3: a cell is badly quoted"),
-        (b"id,x,X,Group\n1,2,3,a\n", "more than one column 'x'"),
+        (b"id,group,Group\n1,2,a\n", "more than one column 'Group'.*'Group \\(2\\)'"),
         (b"id,Group\n1,a\x00\n", "not plain text"),
         (b"id,x,Group\n1,2,a\n2,3,a\n", "fewer than two classes"),
     ],

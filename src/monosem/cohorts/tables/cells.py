@@ -14,18 +14,21 @@ import pandas as pd
 
 _BLANKS = re.compile(r"[\s\x00-\x1f\x7f\u200b\ufeff]+")
 _DECIMAL = re.compile(r"(-?\d+)[.,](\d*?)0*")
-Readings = tuple[str | None, str | None]  # None where a convention does not allow the cell
-
 _NUMBER = re.compile(r"[+-]?(?=\.?\d)(\d*|[1-9]\d{0,2}([, '’]\d{3})+)(\.\d*)?([eE][+-]?\d+)?")
+_SIMPLE = re.compile(r"[1-9][0-9]{0,7}(\.(?![0-9]{3}$)[0-9]{0,5}[1-9])?")  # as most numbers are
 _OTHER_MARK = str.maketrans(".,", ",.")
-TIME_OF_DAY = re.compile(r"[ T]\d\d?:\d\d[\d:.+\- APMZUTCapm]*$")
 _MONTH_NAMES = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 # These can mean nothing else among numbers or dates. Among categories, "-" may be a result.
 _NO_NUMBER = re.compile(r"[-–—.?]*|n/?a|nan|null|none|missing|#[a-z/0]+[!?]?")
+BOUND = re.compile(r"^[<>≤≥]=? ?|(?<=\d) ?\+$")  # as in <5 and 90+
+TIME_OF_DAY = re.compile(r"[ T]\d\d?:\d\d[\d:.+\- APMZUTCapm]*$")
+Readings = tuple[str | None, str | None]  # under two conventions; None where one does not allow it
 
 
 def tidy(cell: str) -> str:
     """The cell on one line, with single spaces and composed accents."""
+    if cell.isascii() and cell.isprintable() and " " not in cell:
+        return cell
     return _BLANKS.sub(" ", unicodedata.normalize("NFC", cell)).strip()
 
 
@@ -37,18 +40,21 @@ def plain(cell: str) -> str:
 
 def value_key(cell: str) -> str:
     """What two spellings of one label or code have in common."""
+    if _SIMPLE.fullmatch(cell):
+        return cell
     return plain(tidy(unicodedata.normalize("NFKC", cell))).casefold()
 
 
 @lru_cache(maxsize=4096)
 def header_key(name: str) -> str:
     """What two spellings of one column's name have in common."""
+    name = re.sub(r"(?<=[^_])____(?=\d+$)", " -", name)  # REDCap's checkbox for a negative code
     return value_key(name.replace("_", " "))
 
 
 def is_blank(cell: str) -> bool:
     """Whether a cell that should be a number or a date says that there is none."""
-    return bool(_NO_NUMBER.fullmatch(value_key(cell)))
+    return not cell[-1:].isdigit() and bool(_NO_NUMBER.fullmatch(value_key(cell)))
 
 
 def number_text(number: float) -> str:
@@ -64,9 +70,17 @@ def each(column: pd.Series, function: Callable[[Any], Any]) -> pd.Series:
 
 
 def read_number(cell: str) -> Readings:
-    """With a decimal point, and with a decimal comma."""
-    cell = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
+    """With a decimal point, and with a decimal comma. A bound is read as its number."""
+    if _SIMPLE.fullmatch(cell):
+        return cell, None if "." in cell else cell
+    cell = BOUND.sub("", unicodedata.normalize("NFKC", cell).replace("\u2212", "-"))
     return _number(cell), _number(cell.translate(_OTHER_MARK))
+
+
+def as_float(cell: str) -> float:
+    """The cell's likelier reading as a number, or NaN: good for a guess, and not for a record."""
+    point, comma = read_number(cell)
+    return float(point or comma or "nan")
 
 
 def read_date(cell: str) -> Readings:

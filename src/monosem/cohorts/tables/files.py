@@ -1,38 +1,61 @@
 """A file as sheets of strings."""
 
 import csv
+import gzip
 import io
 import os
+import re
 import warnings
 import zipfile
+import zlib
+from collections.abc import Collection, Mapping
 from datetime import datetime, time
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import pandas as pd
 
 from monosem.cohorts.limits import LIMITS, check_limit
-from monosem.cohorts.tables.cells import number_text
+from monosem.cohorts.tables.cells import each, header_key, number_text, tidy, value_key
 from monosem.errors import UserError
 
 TOP_ROWS = 50  # how far down a header may lie
 SEPARATORS = ",;\t|"
 Rows = list[tuple[int, list[str]]]  # each with the line that it starts on
+_READERS = {  # pyreadstat's
+    ".sav": "read_sav",
+    ".zsav": "read_sav",
+    ".por": "read_por",
+    ".dta": "read_dta",
+    ".sas7bdat": "read_sas7bdat",
+    ".xpt": "read_xport",
+}
+
+
+class Labels(NamedTuple):
+    """What a file says about one of its columns."""
+
+    wording: str = ""
+    codes: Mapping[str, str] = {}
+    missing: tuple[str, ...] = ()
 
 
 class Sheet(NamedTuple):
-    """A worksheet, which has a name, or a delimited file, which has a separator."""
+    """A worksheet has a name, a delimited file a separator, and a statistics file labels."""
 
     name: str
     separator: str
     rows: Rows
     encoding: str = ""
+    labels: Mapping[str, Labels] = {}
 
 
 def read_text(path: Path, encoding: str | None = None) -> tuple[str, str]:
     """The text and its encoding: the one given, the byte-order mark's, UTF-8 or Windows-1252."""
     from bs4.dammit import UnicodeDammit
 
-    content = checked_file(path).read_bytes()
+    content = _content(path)
     if not content:
         raise UserError(f"{path} is empty. Write it again.")
     definite = [encoding] if encoding else []
@@ -44,9 +67,14 @@ def read_text(path: Path, encoding: str | None = None) -> tuple[str, str]:
 
 
 def read_sheets(path: Path, encoding: str | None = None) -> list[Sheet]:
-    """Every sheet of a workbook, or the one that a delimited file amounts to."""
-    is_workbook = path.suffix.lower() in {".xlsx", ".xlsm"}
-    sheets = _workbook(path) if is_workbook else [_delimited(path, encoding)]
+    """Every sheet of a workbook, or the one that another file amounts to."""
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix in {".xlsx", ".xlsm"}:
+        sheets = _workbook(path)
+    elif suffix in {".parquet", *_READERS}:
+        sheets = [_typed(path, suffix)]
+    else:
+        sheets = [_delimited(path, encoding)]
     for sheet in sheets:
         if len(sheet.rows) > LIMITS["rows"]:
             raise UserError(f"{path} is past the limit of {LIMITS['rows']:,} rows. Use a sample.")
@@ -63,14 +91,29 @@ def checked_file(path: Path) -> Path:
     return path
 
 
+def _content(path: Path) -> bytes:
+    if checked_file(path).suffix.lower() != ".gz":
+        return path.read_bytes()
+    try:
+        with gzip.open(path) as file:
+            content = file.read((LIMITS["megabytes"] + 1) * 10**6)
+    except (OSError, EOFError, zlib.error) as error:
+        raise UserError(f"{path} is not a whole gzip file. Copy or compress it again.") from error
+    check_limit("megabytes", len(content) // 10**6, path, "Use fewer rows or columns.")
+    return content
+
+
 def _delimited(path: Path, encoding: str | None) -> Sheet:
     import clevercsv
 
     text, encoding = read_text(path, encoding)
+    if re.match(r'""\w+""[,;]""', text):  # some ADNI downloads double every quote
+        text = text.replace('""', '"')
     lines = io.StringIO(text, newline=None)
     sample = "".join(islice(lines, TOP_ROWS))[:20_000]
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=list(SEPARATORS))
-    separator = (dialect and dialect.delimiter) or ","
+    spaced = re.match(r'"[^"\n]*"( "[^"\n]*")+\n', sample)  # as R's write.table has it
+    separator = " " if spaced else (dialect and dialect.delimiter) or ","
     lines.seek(0)
     # Strict, because an unclosed quote would otherwise swallow the people below it.
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
@@ -84,16 +127,27 @@ def _delimited(path: Path, encoding: str | None) -> Sheet:
             f"{path}, line {line}: a cell is badly quoted or far too long ({error}). "
             "Mend that row, or save the table as xlsx."
         ) from error
+    if _has_row_names([row for _, row in rows if row], text.startswith('"'), separator):
+        rows[0][1].insert(0, "")
     return Sheet("", separator, rows, encoding)
+
+
+def _has_row_names(rows: list[list[str]], quoted: bool, separator: str) -> bool:
+    """R gives them no header. A separator in a cell makes rows longer too, and must not pass."""
+    if len(rows) < 2 or any(len(row) != len(rows[0]) + 1 for row in rows[1:]):
+        return False
+    names = {row[0] for row in rows[1:]}
+    like_r = quoted or separator != "," and all(map(str.isdigit, names))
+    return like_r and len(names) == len(rows) - 1 and any(row[-1] for row in rows[1:])
 
 
 def _workbook(path: Path) -> list[Sheet]:
     import openpyxl
 
-    sheets = []
+    sheets, file = [], io.BytesIO(_content(path))
     try:
         # openpyxl warns of styles and validation rules that it ignores, which do not matter here.
-        with checked_file(path).open("rb") as file, warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"):
             for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
                 sheet.reset_dimensions()  # some writers state too small a range
                 cells = islice(sheet.iter_rows(values_only=True), LIMITS["rows"] + 1)
@@ -102,6 +156,68 @@ def _workbook(path: Path) -> list[Sheet]:
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
         raise UserError(f"{path} is not a readable workbook. Save it again as xlsx.") from error
     return sheets
+
+
+def _typed(path: Path, suffix: str) -> Sheet:
+    """A file of Parquet, SPSS, Stata or SAS."""
+    import pyreadstat
+
+    file = io.BytesIO(_content(path))
+    options: dict[str, Any] = {"row_limit": LIMITS["rows"] + 1}
+    if suffix in {".sav", ".zsav"}:
+        options["user_missing"] = True  # the draft lists them, for new people in other formats
+    catalogues = [*path.parent.glob("*.sas7bcat")] if suffix == ".sas7bdat" else []
+    try:
+        if suffix == ".parquet":
+            return frame_sheet(pd.read_parquet(file, dtype_backend="numpy_nullable"))
+        frame, about = getattr(pyreadstat, _READERS[suffix])(file, **options)
+        words = dict(about.value_labels)
+        for catalogue in sorted(catalogues, key=lambda other: other.stem == path.stem):
+            words |= pyreadstat.read_sas7bcat(catalogue)[1].value_labels
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OSError) as error:
+        raise UserError(
+            f"{path} cannot be read as a {suffix} file ({error}). Export it again, or as CSV."
+        ) from error
+    labels = {}
+    for name, column in frame.items():
+        codes = words.get(about.variable_to_label.get(name), {})
+        declared = about.missing_ranges.get(name, [])
+        missing = {end for span in declared for end in span.values() if span["lo"] == span["hi"]}
+        missing.update(*(column[column.between(span["lo"], span["hi"])] for span in declared))
+        labels[name] = Labels(
+            tidy(about.column_names_to_labels.get(name) or ""),
+            {cell_text(code): tidy(word) for code, word in codes.items() if tidy(word)},
+            tuple(value_key(cell_text(code)) for code in sorted(missing)),
+        )
+    single = [name for name, kind in about.readstat_variable_types.items() if kind == "float"]
+    return frame_sheet(frame.astype(dict.fromkeys(single, "float32")))._replace(labels=labels)
+
+
+def frame_sheet(frame: pd.DataFrame, words: Collection[str] = ()) -> Sheet:
+    """Lines count the rows from 1. An index of names, or one with a name, is a column too.
+
+    `words` are the keys of the headers under which a number is no quantity.
+    """
+    if any(frame.index.names):
+        frame = frame.reset_index([n for n in frame.index.names if n and n not in frame])
+    elif pd.api.types.is_string_dtype(frame.index) and "id" not in frame:
+        frame = frame.reset_index(names="id")
+    frame = frame.set_axis(range(1, len(frame) + 1))
+    levels = (name if isinstance(name, tuple) else [name] for name in frame)
+    header = [" ".join(str(n) for n in names if "Unnamed: " not in str(n)) for names in levels]
+    columns = [_cells(frame.iloc[:, i], header_key(name) in words) for i, name in enumerate(header)]
+    return Sheet("", "", list(enumerate([header, *map(list, zip(*columns, strict=True))])))
+
+
+def _cells(column: pd.Series, are_words: bool) -> list[str]:
+    def text(value: object) -> str:
+        return number_text(value) if are_words and isinstance(value, float) else cell_text(value)
+
+    known = column.dropna()
+    if str(known.dtype).lower() == "float32":  # or 70.1 would become 70.0999984741211
+        known = known.astype("float32").astype(str).astype(float)
+    cells = known.map(text) if known.dtype == object else each(known, text)  # lists have no hash
+    return cells.reindex(column.index, fill_value="").tolist()
 
 
 def cell_text(value: object) -> str:

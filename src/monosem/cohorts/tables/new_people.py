@@ -13,11 +13,15 @@ from monosem.cohorts.flow import Flow
 from monosem.cohorts.limits import check_limit
 from monosem.cohorts.made_up import made_up
 from monosem.cohorts.study import Cohort
-from monosem.cohorts.tables.cells import each, header_key, number_text, tidy, value_key
-from monosem.cohorts.tables.files import cell_text
+from monosem.cohorts.tables.cells import each, header_key, number_text, value_key
+from monosem.cohorts.tables.files import cell_text, frame_sheet, read_sheets
 from monosem.cohorts.tables.guess import PERSON_ID
 from monosem.cohorts.tables.study_file import Column, Layout
-from monosem.cohorts.tables.table import MissingColumn, Table, no_column, read_table, unaliased
+from monosem.cohorts.tables.table import (
+    MissingColumn,
+    Table,
+    find_table,
+)
 from monosem.cohorts.tables.values import Source, values_of
 from monosem.cohorts.text import UNKNOWN, Field, record_lengths
 from monosem.errors import UserError
@@ -99,52 +103,22 @@ def new_table(given: Path | pd.DataFrame, fields: Sequence[Field], layout: Layou
     names = [field.name for field in fields]
     uses = Counter(header_key(word) for f in fields for word in (f.name, f.wording))
     aliases = {f.name: f.wording for f in fields if uses[header_key(f.wording)] == 1}
-    flow = Flow("")
+    if isinstance(given, Path):
+        path, sheets = given, read_sheets(given, layout.encoding)
+    else:
+        words = {header_key(w) for f in fields if f.kind != "number" for w in (f.name, f.wording)}
+        path, sheets = Path("The DataFrame"), [frame_sheet(given, words)]
     try:
-        if isinstance(given, Path):
-            table = read_table(given, names, flow, encoding=layout.encoding, aliases=aliases)
-        else:
-            table = _from_frame(given, fields, aliases)
+        table = find_table(path, sheets, names, aliases)
     except MissingColumn as error:
         raise UserError(
             f"{error} The run needs a column for each of its fields, even if it is empty: "
             f"{', '.join(names)}. `monosem explain RUN --example` prints such a table."
         ) from None
     check_limit("people", len(table.cells), table.path, "Explain it in parts.")
-    for step in flow.steps:
-        log.warning("%s: %s.", table.path, step.reason)
+    for note in table.notes:
+        log.warning("%s: %s.", table.path, note)
     return table
-
-
-def _from_frame(frame: pd.DataFrame, fields: Sequence[Field], aliases: dict[str, str]) -> Table:
-    """Lines count the rows from 1. An index of names, or one with a name, is a column too."""
-    path = Path("The DataFrame")
-    if not len(frame):
-        raise UserError(f"{path} has no rows. Give it a row a person.")
-    if any(frame.index.names):
-        frame = frame.reset_index([n for n in frame.index.names if n and n not in frame])
-    elif pd.api.types.is_string_dtype(frame.index) and "id" not in frame:
-        frame = frame.reset_index(names="id")
-    header = unaliased([tidy(str(name)) for name in frame], aliases)
-    keys = list(map(header_key, header))
-    if absent := [field.name for field in fields if header_key(field.name) not in keys]:
-        raise no_column(path, absent, header)
-    numbers = {header_key(field.name) for field in fields if field.kind == "number"}
-    columns = [_cells(frame.iloc[:, i], key in numbers) for i, key in enumerate(keys)]
-    cells = pd.DataFrame(dict(enumerate(columns)), range(1, len(frame) + 1), dtype=object)
-    return Table(path, "", cells.set_axis(header, axis=1))
-
-
-def _cells(column: pd.Series, is_number: bool) -> list[str]:
-    if str(column.dtype).lower() == "float32":  # or 70.1 would become 70.0999984741211
-        column = column.astype(str).astype(float)
-
-    def text(value: object) -> str:
-        return (
-            number_text(value) if isinstance(value, float) and not is_number else cell_text(value)
-        )
-
-    return [text(v) if known else "" for v, known in zip(column, column.notna(), strict=True)]
 
 
 def ids_of(table: Table, lines: pd.Index, layout: Layout, chosen: str | None) -> pd.Series:
