@@ -18,8 +18,9 @@ def ages(study):
 def test_a_repeated_number_is_the_id_under_any_header(header, table, load_table):
     table = table.drop(columns="Subject ID").assign(**{header: range(101, 161)})
     assert ages(load_table(visits(table, "time", [1, 2, 3]))) == table.Age.tolist()
-    with pytest.raises(UserError, match="under `visit`"):
-        load_table(visits(table, "Messung", [1, 2, 3]))
+    assert ages(load_table(visits(table, "Messung", [1, 2, 3]))) == table.Age.tolist()
+    with pytest.raises(UserError, match='`visit: "Messung"`'):  # only the ages showed its direction
+        load_table(visits(table, "Messung", [1, 2, 3]).drop(columns="Age"))
 
 
 @pytest.mark.parametrize(
@@ -43,7 +44,7 @@ def test_a_missing_value_code_among_the_labels_is_no_class(table, load_table, st
 
 @pytest.mark.parametrize(
     ("values", "unknown"),
-    [([*range(22, 31), 88], 6), ([*range(9), -1], 6), ([-1, 0, 1, 0, 1], 0)],
+    [([*range(22, 31), 88], 6), ([*range(1, 10), -1], 6), ([-1, 0, 1, 0, 1], 0)],
 )
 def test_a_code_beside_a_scale_is_missing_but_a_step_of_it_is_not(
     values, unknown, table, load_table

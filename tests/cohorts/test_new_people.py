@@ -35,7 +35,7 @@ def untidy(table):
 @pytest.fixture
 def own(untidy, load_table):
     coded = '    wording: "sex"\n    kind: number'
-    words = '    wording: "sex"\n    kind: category\n    codes: {1: 2, 2: woman}\n    missing: 9'
+    words = '    wording: "sex"\n    kind: category\n    codes: {1: 2, 2: woman}'
     return load_table(untidy, edit=(coded, words))
 
 

@@ -132,14 +132,14 @@ def test_each_persons_earliest_visit_is_kept(visits, table, load_table, steps):
 
 def test_visits_in_no_evident_order_need_one(table, load_table):
     visits = with_visits(table, "week 6", "month 3")
-    with pytest.raises(UserError, match="`visit_order`"):
+    with pytest.raises(UserError, match=r'`visit_order: \["month 3", "week 6"\]`'):
         load_table(visits)
     cohort = load_table(visits, "visit_order: [week 6, month 3]").cohorts["iid"]
     assert list(cohort.labels) == list(table["Group"])
 
 
 def test_a_person_cannot_appear_twice(table, load_table):
-    with pytest.raises(UserError, match="'Subject ID', line 62: .*also on line 2.*`visit`"):
+    with pytest.raises(UserError, match="'Subject ID', line 62: .*also on line 2.*`visit: COLUMN`"):
         load_table(pd.concat([table, table[:1]]))
     with pytest.raises(UserError, match="looks like a person's id"):
         load_table(with_visits(table, 1, 2), id="sample_id")

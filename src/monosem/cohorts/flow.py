@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from monosem.cohorts.study import Step
+from monosem.cohorts.study import Step, Study
+
+CHECK = "Kept, but check the field: "  # opens the reason of a step that changes nothing
+_LISTED = 8  # fields on a line of the summary
 
 
 @dataclass
@@ -46,3 +49,27 @@ class Flow:
         """The rows that stay; the others are recorded as dropped."""
         self.dropped(otherwise, (~stay).sum())
         return people[stay]
+
+
+def summary(study: Study) -> str:
+    """The flow in a few lines, for the terminal. What needs a look comes last in each cohort."""
+    lines = []
+    for cohort in study.cohorts.values():
+        steps = [step for step in study.flow if step.cohort == cohort.name]
+        read, counts = steps[0], cohort.labels.value_counts()
+        classes = ", ".join(f"{name}: {counts.get(name, 0):,}" for name in cohort.classes)
+        unit = "rows" if read.reason.startswith("Rows") else "people"
+        lines.append(
+            f"{cohort.name}: {read.people:,} {unit} read, {len(cohort):,} people kept ({classes}). "
+            f"Fields: {len(cohort.fields)}."
+        )
+        for step in sorted(steps, key=lambda step: step.reason.startswith(CHECK)):
+            if step.action in {"dropped", "changed"}:
+                most = len(step.fields) if step.reason.startswith(CHECK) else _LISTED
+                names = ", ".join(step.fields[:most])
+                names += f" and {len(step.fields) - most} more" * (len(step.fields) > most)
+                dropped = f"Dropped {step.people:,}. " if step.people else "Left out. "
+                people = f" ({step.people:,})" * (step.action == "changed" and step.people > 0)
+                reason = dropped * (step.action == "dropped") + step.reason + people
+                lines.append(f"  {reason}{f': {names}' * bool(names)}.")
+    return "\n".join(lines)

@@ -3,15 +3,17 @@
 import re
 from collections import Counter
 
+import numpy as np
 import pandas as pd
 
-from monosem.cohorts.tables.cells import each, value_key
+from monosem.cohorts.tables.cells import each, header_key, value_key
 from monosem.cohorts.text import UNKNOWN, Field
 
 AGREEMENT = 0.97  # a copy with a few typing errors is still a copy
 BY_CHANCE = 1e-3  # a pattern that is likelier than this by chance proves nothing
 MOST_CODES = 6  # a number with more values than this, and than classes, is a measurement
 PEOPLE_FOR_A_CUT = 100  # among fewer, an honest score may well separate the classes
+PROXY = 0.9  # of people, whom a few categories sort into their classes
 _COPY = "Restates the label: it is a recoded, coarser or finer copy"
 _EVERYDAY_WORDS = {"yes", "no", "true", "false", "none", "other"}
 
@@ -29,13 +31,47 @@ def leak(field: Field, values: pd.Series, labels: pd.Series) -> str | None:
         if len(values) >= PEOPLE_FOR_A_CUT and _ranges_are_apart(values.astype(float), labels):
             return "Restates the label: the classes are ranges of this number"
         return _COPY if _are_codes_of_classes(counts) else None
-    if _class_fixes_value(counts) or _value_fixes_class(counts):
+    # Diagnostic codes are finer than the classes, and clinics' coding slips more than typing does.
+    slips = 0 if field.kind == "number" else 0.05 if len(counts) > labels.nunique() else 0.03
+    if _class_fixes_value(counts) or _value_fixes_class(counts, slips):
         return _COPY
     if field.kind != "number" and _names_the_class(field, values, labels):
         return "Restates the label: it contains the name of the person's class"
     if field.kind == "text" and _has_telltale_word(values, labels):
         return "Restates the label: one word in it marks a class"
     return None
+
+
+def is_proxy(field: Field, values: pd.Series, labels: pd.Series, label: str) -> bool:
+    """Whether a field is named after the label, or follows it as a treatment or a stage would."""
+    if any(_contains(header_key(name), header_key(label)) for name in (field.name, field.wording)):
+        return True
+    counts = values.groupby([values, labels]).size().unstack(fill_value=0)
+    counts = counts.drop(UNKNOWN, errors="ignore")
+    measured = field.kind == "number" and len(counts) > MOST_CODES
+    if measured:
+        counts = counts.iloc[np.argsort(counts.index.astype(float))]
+    elif len(counts) > len(values) / 10:
+        return False
+    everybody = counts.to_numpy().sum(axis=1)
+    for own in counts.to_numpy().T:
+        if min(own.sum(), (everybody - own).sum()) < 10:
+            continue
+        inside, outside = own / own.sum(), (everybody - own) / (everybody - own).sum()
+        # Youden's J of the best cut, or of the best choice of categories.
+        lead = inside - outside
+        youden = abs(lead.cumsum()).max() if measured else lead[lead > 0].sum()
+        marks_it = not measured and ((inside >= 0.5) & (outside <= 0.01) & (own >= 10)).any()
+        if marks_it or (1 + youden) / 2 >= (AGREEMENT if measured else PROXY):
+            return True
+    return False
+
+
+def _contains(header: str, name: str) -> bool:
+    """A short name, such as dx, must open or close a word. Q31 does not contain Q3."""
+    word = re.escape(name) + r"(?!\d)" * name[-1:].isdigit()
+    pattern = {1: rf"\b{word}\b", 2: rf"\b{word}|{word}\b", 3: rf"\b{word}"}.get(len(name), word)
+    return bool(re.search(pattern if name.isascii() else word, header))
 
 
 def _only_among(marked: pd.Series, group: pd.Series) -> bool:
@@ -61,7 +97,7 @@ def _class_fixes_value(counts: pd.DataFrame) -> bool:
     return counts.idxmax().nunique() > 1 and (counts.max() / counts.sum()).mean() >= AGREEMENT
 
 
-def _value_fixes_class(counts: pd.DataFrame) -> bool:
+def _value_fixes_class(counts: pd.DataFrame, slips: float) -> bool:
     """Values tell one class from the rest. A value that one person holds does so trivially."""
     shared = counts[counts.sum(axis=1) > 1]
     if shared.to_numpy().sum() < counts.to_numpy().sum() / 2:
@@ -73,7 +109,8 @@ def _value_fixes_class(counts: pd.DataFrame) -> bool:
         errors = inside[~its_own].sum() + outside[its_own].sum()
         # Measured against the smaller side, or any field would pass for a copy of a rare label.
         smaller = min(inside.sum(), outside.sum())
-        if smaller > 2 and errors <= (1 - AGREEMENT) * smaller:
+        allowed = max((1 - AGREEMENT) * smaller, slips * min(shared.to_numpy().sum(), 4 * smaller))
+        if smaller > 2 and errors <= allowed:
             return True
     return False
 

@@ -33,7 +33,7 @@ def _everybody(cohort: str, data: Path | None, settings: RecordSettings, seed: i
         return load_nhanes(data, seed)
     if data is not None:
         return load_adni(data, settings, seed)
-    return load_own(Path(cohort), seed)
+    return load_own(read_study_file(Path(cohort)), seed)
 
 
 def source_files(cohort: str, data: Path | None) -> list[Path]:

@@ -140,6 +140,7 @@ def prepare(
     """Print everybody's record as CSV: id,split,label,text."""
     import pandas as pd
 
+    from monosem.cohorts.flow import summary
     from monosem.cohorts.load import load_study
     from monosem.report.spreadsheet import to_csv
     from monosem.run.records import people_frame
@@ -150,18 +151,28 @@ def prepare(
     frames = {split: people_frame(people) for split, people in study.cohorts.items()}
     people = pd.concat(f.assign(split=f.part if s == "iid" else s) for s, f in frames.items())
     _print(to_csv(people.reset_index()[["id", "split", "label", "text"]]))
+    print(summary(study), file=sys.stderr)
 
 
 @app.command()
 def new(
-    table: Annotated[Path, typer.Argument(help="A CSV, TSV or xlsx file with a row a person.")],
+    table: Annotated[Path, typer.Argument(help="CSV, TSV, xlsx, SPSS, Stata, SAS or Parquet.")],
     label: Annotated[str, typer.Option(help="The column to predict.")],
     id: Annotated[str | None, typer.Option(help="The column that names each person.")] = None,
+    sheet: Annotated[str, typer.Option(help="The worksheet, if several could be the table.")] = "",
 ) -> None:
-    """Print a study file for a table of your own."""
+    """Print a study file for a table of your own, and say what it does with the table."""
+    from monosem.cohorts.flow import summary
     from monosem.cohorts.tables.draft import draft_study
+    from monosem.cohorts.tables.load import load_own
+    from monosem.cohorts.tables.study_file import read_study_file
 
-    _print(draft_study(table, label, id))
+    draft = draft_study(table, label, id, sheet)
+    _print(draft)
+    try:
+        print(summary(load_own(read_study_file(Path("The draft"), draft), 0)), file=sys.stderr)
+    except UserError as error:
+        print(f"The draft cannot be used yet. {error}", file=sys.stderr)
 
 
 app.command()(explain)

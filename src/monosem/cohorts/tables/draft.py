@@ -1,33 +1,41 @@
 """The study file that `monosem new` prints."""
 
-import json
-import re
+from collections.abc import Collection
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pandas as pd
 
 from monosem.cohorts.flow import Flow
 from monosem.cohorts.limits import check_limit
-from monosem.cohorts.tables.cells import each, evident, header_key, plain, read_number, value_key
-from monosem.cohorts.tables.guess import guess_kind, is_identifier, sentinels
-from monosem.cohorts.tables.roles import controls_first, guess_id, guess_visit
-from monosem.cohorts.tables.study_file import MISSING
-from monosem.cohorts.tables.table import read_table
-from monosem.cohorts.tables.values import commonest_spellings
+from monosem.cohorts.tables.cells import evident, header_key, plain, read_number, value_key
+from monosem.cohorts.tables.files import Labels
+from monosem.cohorts.tables.guess import (
+    NOT_TAKEN,
+    Verdict,
+    guess_kind,
+    is_identifier,
+    missing_codes,
+)
+from monosem.cohorts.tables.roles import AGE, controls_first, event_order, guess_id, guess_visit
+from monosem.cohorts.tables.roster import form_columns
+from monosem.cohorts.tables.study_file import MISSING, Conventions, Kind, quoted
+from monosem.cohorts.tables.table import UNNAMED, Table, read_table
+from monosem.cohorts.tables.values import Source, commonest_spellings
 from monosem.errors import UserError
 
-_MISSING = {"", *map(value_key, MISSING)}
 _YES_NO = {"yes": "yes", "no": "no", "true": "yes", "false": "no", "y": "yes", "n": "no"}
+_NO_ID = '# No id column was found, so each row is taken to be another person.\n# id: "id"'
 _TEMPLATE = """\
 # A monosem study file. Read it through, then run: make book COHORT=<this file>
 # docs/your-table.md describes every key.
 table: {table}
-
+drafted: {drafted}  # by this, a copy of the table beside a copy of this file is known
+{sheet}
 # While this is false, the book shows no id, record or value of any one person.
 public: false
 
-{id}
-{visit}
+{people}
 
 label: {label}
 # The binary task is the first class against the rest.
@@ -54,79 +62,150 @@ fields:
 """
 
 
-def draft_study(table: Path, label: str, id: str | None) -> str:
-    """Commented YAML that works unedited, in whichever folder it is saved."""
-    found = read_table(table, [label, id] if id else [label], Flow(""))
+def draft_study(table: Path, label: str, id: str | None, sheet: str = "") -> str:
+    """Commented YAML that works in whichever folder it is saved, or asks for what it needs."""
+    drafted = datetime.now(UTC).isoformat(timespec="microseconds")
+    found = read_table(table, [label, id] if id else [label], Flow(""), sheet, label=label)
     check_limit("fields", len(found.cells.columns) - 2, table, "Remove columns that you can spare.")
-    if id and header_key(id) == header_key(label):
+    id = found.header(id) if id else ""
+    if id == found.header(label):
         raise UserError(f"{label!r} cannot be both the id and the label. Name another column.")
-    labels = found.column(label)
-    labelled = ~each(labels, value_key).isin(_MISSING)
-    others = [name for name in found.cells if header_key(name) != header_key(label)]
-    columns = {name: found.column(name)[labelled] for name in others}
-    named = (name for name in others if id and header_key(name) == header_key(id))
-    id = next(named, None) or guess_id(columns)
-    visit = guess_visit(columns, id) if id else None
+    source = Source(found, Conventions(fields={}))
+    labels = source.known(label)
+    names = [name for name in found.cells if name != found.header(label)]
+    id, unused, people = _people(found, names, labels, id)
+    rows = found.cells.index if any(form_columns(found)) else labels.index
     if id:  # a row of totals or of units has no id
-        labelled &= found.column(id) != ""
+        rows = rows[found.column(id)[rows] != ""]
 
-    codes = sentinels(labels[labelled].value_counts())
-    labelled &= ~each(labels, value_key).isin(codes)
-    spellings = commonest_spellings(labels[labelled], value_key)
-    classes, recognised = controls_first(map(plain, spellings.values()))
+    classes, recognised, codes = _classes(found, label, labels[labels.index.isin(rows)])
     where = f"{table}, column {label!r},"
     check_limit("classes", len(classes), where, "Choose a column that holds each person's class.")
     if len(classes) < 2:
         raise UserError(f"{where} has fewer than two classes. Choose another column as the label.")
-    rows = labels.index[labelled]
-    columns = {name: cells[rows] for name, cells in columns.items() if name not in {id, visit}}
-    points = found.separator != ";" and any(0 in _marks(cells) for cells in columns.values())
-    fields = [_field(name, cells, points) for name, cells in columns.items()]
-    if not fields:
+    columns = {name: source.known(name, rows) for name in names if name not in unused}
+    if not columns:
         raise UserError(f"{table} has no column to write a record from. Add some, and try again.")
     return _TEMPLATE.format(
-        table=_quoted(str(table.resolve())),
-        id=f"id: {_quoted(id)}"
-        if id
-        else '# No id column was found, so each row is taken to be another person.\n# id: "id"',
-        visit=f"# Ids repeat, so each person's earliest visit is kept.\nvisit: {_quoted(visit)}"
-        if visit
-        else '# visit: "visit"            # if ids repeat, each person\'s earliest visit is kept',
-        label=_quoted(label),
+        table=quoted(str(table.resolve())),
+        drafted=quoted(drafted),
+        sheet=f"sheet: {quoted(found.sheet or sheet)}\n" * bool(found.sheet or sheet),
+        people=people,
+        label=quoted(label),
         order="The first class looks like the controls, and was put first for that reason."
         if recognised
         else "No class looks like the controls. If there are any, put them first.",
-        classes=_quoted(classes),
-        leave_out=f"leave_out: {_quoted(codes)}  # a guess: these look like missing-value codes"
+        classes=quoted(classes),
+        leave_out=f"leave_out: {quoted(codes)}  # these look like missing-value codes"
         if codes
         else '# leave_out: ["Other"]      # labels whose people are dropped',
-        missing=_quoted(MISSING),
-        fields="\n".join(fields),
+        missing=quoted(MISSING),
+        fields=_fields(found, columns),
     )
 
 
-def _marks(cells: pd.Series) -> set[int]:
-    return evident(map(read_number, cells.unique()))
+def _people(
+    table: Table, names: list[str], labels: pd.Series, id: str
+) -> tuple[str, set[str], str]:
+    """The id's column, the columns that are no fields, and the lines on the id and the visit."""
+    columns, forms = {name: table.column(name)[labels.index] for name in names}, form_columns(table)
+    visit, order, questions = list[str](), list[str](), {}
+    if not id and any(forms):
+        id = next(name for name in names if not name.startswith(UNNAMED))  # so REDCap has it
+    if not id and len(labels):
+        id, questions["id"] = guess_id(columns, labels)
+    if forms.event:
+        visit, order = [forms.event], event_order(table, id)
+    elif id and not any(forms):
+        visit, questions["visit"] = guess_visit(table, columns, id)
+
+    lines = [f"id: {quoted(id)}"] if id else [_NO_ID]
+    if visit:
+        lines += ["# Ids repeat, so each person's earliest visit that has a label is kept."]
+        lines += [f"visit: {quoted(visit[0] if len(visit) == 1 else visit)}"]
+    else:
+        lines += ['# visit: "visit"            # if ids repeat, the column that orders their rows']
+    if order:
+        lines += [f"visit_order: {quoted(order)}  # as the export lists them"]
+    lines += [f"ask: {quoted({key: text})}" for key, text in questions.items() if text]
+    unused = {id, *forms, *(name for name in visit if not AGE.fullmatch(header_key(name)))}
+    return id, unused, "\n".join(lines)
 
 
-def _field(name: str, cells: pd.Series, decimal_points: bool) -> str:
-    cells = cells[~each(cells, value_key).isin(_MISSING)]
-    kind, missing = guess_kind(cells)
-    if kind == "number" and decimal_points and _marks(cells) == {1}:
-        kind, missing = "text", []  # in such a table, 1,2 is a list of answers and not a number
-    lines = [f"{_quoted(name)}:", f"  wording: {_quoted(header_key(name))}"]
-    if len(cells):
-        lines.append(f"  kind: {kind}")
-    if missing:
-        lines.append(f"  missing: {_quoted(missing)}  # a guess: remove any that is a real value")
-    if kind == "category" and len(cells) and not is_identifier(name, cells, is_number=False):
+def _classes(table: Table, label: str, cells: pd.Series) -> tuple[Collection[str], bool, list[str]]:
+    """The classes, whether the first looks like the controls, and the labels to leave out."""
+    declared = table.declared(label)
+    words = {value_key(code): word for code, word in declared.codes.items()}
+    spellings = commonest_spellings(cells, value_key)
+    verdicts = missing_codes(label, cells.value_counts())
+    # A 9 beside 1 and 2 may be a class. Left unlisted, it is asked about when the table is read.
+    odd = [code for code in verdicts if code not in words and verdicts[code] != "keep"]
+    codes = [code for code in odd if verdicts[code] == "missing" and len(code) > 1]
+    codes += [key for key in spellings if NOT_TAKEN.fullmatch(value_key(words.get(key, "")))]
+    members: dict[str, list[str]] = {}
+    for key in sorted(spellings.keys() - {*odd, *codes}):
+        members.setdefault(words.get(key) or plain(spellings[key]), []).append(key)
+    names, recognised = controls_first(members)
+    classes = {name: members[name] for name in names} if words else names
+    return classes, recognised, [*codes, *declared.missing]
+
+
+def _fields(table: Table, columns: dict[str, pd.Series]) -> str:
+    counts = {name: cells.value_counts() for name, cells in columns.items()}
+    kinds = {name: guess_kind(counts[name]) for name in columns}
+    numbers = [name for name in columns if kinds[name][0] == "number"]
+    marks = {name: evident(map(read_number, counts[name].index.tolist())) for name in numbers}
+    if table.separator != ";" and any(0 in mark for mark in marks.values()):
+        # In such a table, 1,2 is a list of answers and not a number.
+        kinds |= {name: ("text", []) for name in numbers if marks[name] == {1}}
+    scales = [name for name in columns if kinds[name][0] in {"number", "category"}]
+    verdicts = {name: missing_codes(name, counts[name]) for name in scales}
+    settled = {code for found in verdicts.values() for code in found if found[code] == "missing"}
+    if settled:
+        verdicts = {name: missing_codes(name, counts[name], settled) for name in scales}
+    return "\n".join(
+        f"  {line}"
+        for name, cells in columns.items()
+        for line in _field(name, cells, *kinds[name], verdicts.get(name, {}), table.declared(name))
+    )
+
+
+def _field(
+    name: str,
+    cells: pd.Series,
+    kind: Kind,
+    words: list[str],
+    verdicts: dict[str, Verdict],
+    declared: Labels,
+) -> list[str]:
+    codes = {value_key(code): word for code, word in declared.codes.items()}
+    missing = [*declared.missing, *(w for w in words if NOT_TAKEN.fullmatch(value_key(w)))]
+    if codes:
+        held = set(map(value_key, cells.unique()))
+        missing += [code for code in codes if NOT_TAKEN.fullmatch(value_key(codes[code]))]
+        codes = {code: word for code, word in codes.items() if code not in missing}
+        if len(held & codes.keys()) > len(held - codes.keys() - set(missing)):
+            kind, verdicts = "category", {c: v for c, v in verdicts.items() if c not in codes}
+        else:  # a scale that has only its ends named
+            codes = {}
+    missing = list(dict.fromkeys(missing + [c for c in verdicts if verdicts[c] == "missing"]))
+    unclear = [code for code in verdicts if verdicts[code] == "ask" and code not in missing]
+    headers = [name, declared.wording]
+    if kind == "category" and not codes and not is_identifier(headers, cells, kind):
         spellings = dict(sorted(commonest_spellings(cells, str.casefold).items()))
-        words = _YES_NO if spellings.keys() <= _YES_NO.keys() else spellings
-        lines.append(f"  codes: {_quoted({cell: words[key] for key, cell in spellings.items()})}")
-    return "\n".join(f"  {line}" for line in lines)
+        meanings = _YES_NO if spellings.keys() <= _YES_NO.keys() else spellings
+        codes = {cell: meanings[key] for key, cell in spellings.items() if cell not in missing}
 
-
-def _quoted(value: object) -> str:
-    """JSON is YAML too, but for the control characters that it lets through."""
-    text = json.dumps(value, ensure_ascii=False)
-    return re.sub(r"[\x7f-\x9f\u2028\u2029\ufffe\uffff]", lambda c: f"\\u{ord(c[0]):04x}", text)
+    wording = declared.wording if declared.wording not in {"", name} else header_key(name)
+    lines = [f"wording: {quoted(wording)}", *[f"kind: {kind}"] * bool(len(cells))]
+    if unclear:
+        question = (
+            f"The column {name!r} holds {', '.join(unclear)}, which may be values or codes for a "
+            f"missing one. In the study file, give the field `missing: {quoted(missing + unclear)}`"
+            f" if they are codes, and `missing: {quoted(missing)}` if they are values."
+        )
+        lines.append(f"ask: {quoted({'missing': question})}")
+    elif missing:
+        lines.append(f"missing: {quoted(missing)}  # remove any that is a real value")
+    lines += [f"codes: {quoted(codes)}"] * bool(codes)
+    return [f"{quoted(name)}:", *(f"  {line}" for line in lines)]

@@ -5,12 +5,13 @@ from pathlib import Path
 import pandas as pd
 
 from monosem.cohorts.assemble import People, assemble
-from monosem.cohorts.flow import Flow
+from monosem.cohorts.flow import CHECK, Flow
+from monosem.cohorts.leakage import is_proxy
 from monosem.cohorts.study import Cohort, Study
-from monosem.cohorts.tables.cells import each, header_key, tidy, value_key
-from monosem.cohorts.tables.guess import guess_kind, is_identifier
-from monosem.cohorts.tables.roster import roster
-from monosem.cohorts.tables.study_file import Column, StudyFile, layout_of, read_study_file
+from monosem.cohorts.tables.cells import as_float, each, header_key, tidy, value_key
+from monosem.cohorts.tables.guess import guess_kind, is_identifier, least_count, missing_codes
+from monosem.cohorts.tables.roster import form_columns, roster, visit_times
+from monosem.cohorts.tables.study_file import Column, StudyFile, layout_of
 from monosem.cohorts.tables.table import read_table
 from monosem.cohorts.tables.values import Source, values_of
 from monosem.cohorts.tasks import tasks_of
@@ -24,18 +25,18 @@ _NO_THREE = {
 _NO_OOD = "There is no out-of-distribution cohort: the study file names no table or rule for one."
 
 
-def load_own(path: Path, seed: int) -> Study:
+def load_own(study: StudyFile, seed: int) -> Study:
     """The study that a study file describes."""
-    study = read_study_file(path)
     flow, other_flow = Flow(study.name), Flow(f"{study.name}, out of distribution")
-    source = _source(study, study.table, study.sheet, flow)
-    people, other = _set_apart(source, roster(source, flow), flow, other_flow)
+    source, people = _roster(study, study.table, study.sheet, flow)
+    people, other = _set_apart(source, people, flow, other_flow)
 
-    columns = chosen_columns(source, people.index, flow)
+    columns = _with_zeros(source, chosen_columns(source, people.index, flow), people.index)
     values = values_of(source, columns, people.index, flow).set_axis(people["id"])
-    fields = informative(columns, values, flow)
+    fields = informative(study, columns, values, flow)
     forced = [name for name, column in columns.items() if column.use is True]
     cohorts = {"iid": assemble(_people(study, fields, values, people), "iid", flow, seed, forced)}
+    _point_out(cohorts["iid"], source, flow)
     if other:
         cohorts["ood"] = _other_cohort(*other, columns, cohorts["iid"], other_flow, seed)
 
@@ -45,14 +46,47 @@ def load_own(path: Path, seed: int) -> Study:
     left_out = [] if len(rest) == 2 else [_NO_THREE["two" if len(rest) == 1 else "many"]]
     left_out += [] if other else [_NO_OOD]
     steps = (*flow.steps, *other_flow.steps)
-    layout = layout_of(study, {field.name: columns[field.name] for field in cohorts["iid"].fields})
+    used = {field.name: columns[field.name] for field in cohorts["iid"].fields}
+    layout = layout_of(study, used, _early_events(source, people.index))
     restricted = not study.public
     return Study(study.about, False, restricted, cohorts, tasks, steps, tuple(left_out), layout)
 
 
-def _source(study: StudyFile, path: Path, sheet: str, flow: Flow) -> Source[StudyFile]:
-    required = [name for name in (study.label, study.id, study.visit) if name]
-    return Source(read_table(path, required, flow, sheet, study.encoding), study)
+def _roster(
+    study: StudyFile, path: Path, sheet: str, flow: Flow
+) -> tuple[Source[StudyFile], pd.DataFrame]:
+    required = [name for name in (study.label, study.id, *study.visit) if name]
+    table = read_table(path, required, flow, sheet, study.encoding, study.label)
+    return roster(Source(table, study), flow)
+
+
+def _point_out(cohort: Cohort, source: Source[StudyFile], flow: Flow) -> None:
+    """Name the fields that stay although they deserve a look."""
+    seen, label = (cohort.parts != "test").to_numpy(), source.study.label
+    proxies, coded = [], []
+    for field in cohort.fields:
+        values, column = cohort.values[field.name], source.study.fields[field.name]
+        if is_proxy(field, values[seen], cohort.labels[seen], label):
+            proxies.append(field.name)
+        if field.kind == "number" and "missing" not in column.model_fields_set:
+            coded += [field.name] * bool(missing_codes(field.name, values.value_counts()))
+    kept = flow.steps.pop()
+    if coded:
+        flow.note(f"{CHECK}a number in it looks like a missing-value code", coded)
+    if proxies:
+        flow.note(f"{CHECK}it looks like a proxy of the label", proxies)
+    flow.steps.append(kept)
+
+
+def _early_events(source: Source[StudyFile], lines: pd.Index) -> tuple[str, ...]:
+    """REDCap's events before the usual one of the label, so that new people are read as far."""
+    study, event = source.study, form_columns(source.table).event
+    if not event or source.table.origins is None or len(lines) == len(source.table.cells):
+        return ()
+    events = source.known(event)
+    times = visit_times(source, study.visit or [event], events.index).groupby(events).median()
+    usual = events[events.index.isin(lines)].mode()
+    return tuple(times.index[times < times[usual].min()])
 
 
 def _set_apart(
@@ -73,8 +107,7 @@ def _set_apart(
         other_flow.read("People whom the study file's rule sets apart", int(apart.sum()))
         return flow.only(people, ~apart, "Out of distribution"), (source, people[apart])
 
-    other_source = _source(study, rule.table, rule.sheet, other_flow)
-    others = roster(other_source, other_flow)
+    other_source, others = _roster(study, rule.table, rule.sheet, other_flow)
     if not study.id:
         others["id"] = "other " + others["id"]
     both = each(others["id"], value_key).isin(each(people["id"], value_key))
@@ -122,11 +155,12 @@ def chosen_columns(source: Source[StudyFile], lines: pd.Index, flow: Flow) -> di
     """The columns that the study file asks for, each with its kind."""
     study = source.study
     rule = study.out_of_distribution.column if study.out_of_distribution else ""
-    roles = [name for name in (study.id, study.label, study.visit, rule) if name]
-    reserved = set(map(header_key, roles))
+    reserved = set(map(header_key, filter(None, (study.id, study.label, rule))))
+    visits = [name for name in study.visit if header_key(name) not in map(header_key, study.fields)]
+    roles = [name for name in (study.id, study.label, *visits, rule) if name]
     flow.dropped("The id, the label, or a column that selects rows", fields=roles)
-    named = reserved | set(map(header_key, study.fields))
-    unlisted = [name for name in source.table.cells if header_key(name) not in named]
+    named, short = set(map(header_key, [*roles, *study.fields])), source.table.short
+    unlisted = [n for n in source.table.cells if not named & {header_key(n), header_key(short[n])}]
     flow.dropped("Not listed in the study file", fields=unlisted)
     refused = [name for name, column in study.fields.items() if column.use is False]
     flow.dropped("Left out by the study file", fields=refused)
@@ -135,31 +169,66 @@ def chosen_columns(source: Source[StudyFile], lines: pd.Index, flow: Flow) -> di
     for name, column in study.fields.items():
         if name in refused or header_key(name) in reserved:
             continue
-        cells = source.known(name, column)
         kind = column.kind or ("category" if column.codes else None)
         if kind is None:
-            kind, odd = guess_kind(cells[cells.index.isin(lines)])
-            # The draft shows its guesses at missing-value codes. Here they would go unseen.
-            kind = "text" if not all(any(map(str.isdigit, cell)) for cell in odd) else kind
+            kind, words = guess_kind(source.known(name, lines).value_counts())
+            if words:  # the draft shows its guesses at what they mean. Here they would go unseen
+                flow.note(f"{CHECK}words among its numbers or dates make it text", [name])
+                kind = "text"
         columns[name] = column.model_copy(update={"kind": kind})
     return columns
 
 
-def informative(columns: dict[str, Column], values: pd.DataFrame, flow: Flow) -> list[Field]:
+def _with_zeros(source: Source, columns: dict[str, Column], lines: pd.Index) -> dict[str, Column]:
+    """The columns, with `none` as the code for 0 among counts. Far from 0, it marks a gap."""
+    counts, unclear, marks_gaps = {}, {}, False
+    for name, column in columns.items():
+        if column.kind != "number" or "none" in map(value_key, [*column.codes, *column.missing]):
+            continue
+        cells = source.known(name, lines)
+        distinct = cells.unique().tolist()
+        nones = [cell for cell in distinct if cell.lower() == "none"]
+        numbers = pd.Series(map(as_float, distinct), dtype=float)
+        if nones and numbers.min() > numbers.max() / 4:
+            marks_gaps = True
+        elif nones:
+            unclear[name] = cells.isin(nones).idxmax()
+        if (least := least_count(numbers)) is not None and numbers.max() > 2:
+            counts[name] = least
+    for name, line in unclear.items():
+        if counts.get(name) != 1 or marks_gaps:
+            raise source.table.error(
+                name,
+                line,
+                "'none' may mean zero or unknown. In the study file, give the field "
+                '`codes: {"none": 0}` or `missing: ["none"]`.',
+            )
+    if marks_gaps:
+        return columns
+    zero = {name: {"codes": columns[name].codes | {"none": "0"}} for name in counts}
+    return {name: column.model_copy(update=zero.get(name)) for name, column in columns.items()}
+
+
+def informative(
+    study: StudyFile, columns: dict[str, Column], values: pd.DataFrame, flow: Flow
+) -> list[Field]:
     """The fields that are neither empty nor identifiers. `values` is indexed by id."""
     checked = [name for name, column in columns.items() if column.use == "auto"]
     if forced := [name for name in columns if name not in checked]:
         flow.note("Exempted from the leakage check by the study file", forced)
     empty = [name for name in checked if (values[name] == UNKNOWN).all()]
     flow.dropped("Empty for everybody", fields=empty)
+    visits = [name for name in checked if header_key(name) in map(header_key, study.visit)]
+    alike = [name for name in visits if name not in empty and values[name].nunique() == 1]
+    flow.dropped("The same visit for everybody", fields=alike)
     identifiers = [
         name
         for name in checked
-        if columns[name].kind != "date"
-        and is_identifier(name, values[name], columns[name].kind == "number")
+        if is_identifier([name, columns[name].wording], values[name], columns[name].kind)
     ]
     flow.dropped("Identifies a person or a row", fields=identifiers)
-    return [_field(name, columns[name]) for name in columns if name not in empty + identifiers]
+    gone = empty + alike + identifiers
+    return [_field(name, columns[name]) for name in columns if name not in gone]
 
 
 def _field(name: str, column: Column) -> Field:

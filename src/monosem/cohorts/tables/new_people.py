@@ -12,20 +12,22 @@ import pandas as pd
 from monosem.cohorts.flow import Flow
 from monosem.cohorts.limits import check_limit
 from monosem.cohorts.made_up import made_up
-from monosem.cohorts.study import Cohort
+from monosem.cohorts.study import SMALLEST_COUNT, Cohort
 from monosem.cohorts.tables.cells import each, header_key, number_text, value_key
 from monosem.cohorts.tables.files import cell_text, frame_sheet, read_sheets
 from monosem.cohorts.tables.guess import PERSON_ID
+from monosem.cohorts.tables.roster import form_columns, merged_forms, row_numbers
 from monosem.cohorts.tables.study_file import Column, Layout
 from monosem.cohorts.tables.table import (
     MissingColumn,
     Table,
     find_table,
 )
-from monosem.cohorts.tables.values import Source, values_of
+from monosem.cohorts.tables.values import INTERPRETED, Source, values_of
 from monosem.cohorts.text import UNKNOWN, Field, record_lengths
 from monosem.errors import UserError
 
+_USUAL = 0.9  # of the values in training have no more decimals than the field's precision
 _TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
 log = logging.getLogger("monosem")
 COLUMNS = ["id", "field", "value", "problem", "training"]
@@ -37,22 +39,67 @@ def read_new_people(
 ) -> pd.DataFrame:
     """Each person's values as a record shows them, indexed by id, in the table's order."""
     table = new_table(given, like.fields, layout)
-    _refuse_other_units(table, like, layout)
+    id = id or _id_column(table, layout)
+    source, lines = _one_row_each(Source(table, layout), id)
+    _refuse_other_units(source.table, like, layout)
     columns = {field.name: layout.fields[field.name] for field in like.fields}
-    values = values_of(Source(table, layout), columns, table.cells.index, Flow(""), like.values)
+    values = values_of(source, columns, lines, flow := Flow(""), like.values)
+    for step in flow.steps:
+        if step.reason in INTERPRETED:
+            log.warning("%s: %s: %s.", table.path, step.reason, ", ".join(step.fields))
     for name in columns.keys() & layout.decimals.keys():
         values[name] = _rounded(values[name], layout.decimals[name], columns[name])
 
-    values = _only_people(values, table)
+    values = _at_training_precision(_only_people(values, table), like, table.path)
     lengths = record_lengths(like.fields, values)
     where = f"{table.path}, line {lengths.idxmax()}: the record"
     check_limit("characters", int(lengths.max()), where, "Shorten its longest cell.")
-    return values.set_axis(pd.Index(ids_of(table, values.index, layout, id), str, name="id"))
+    return values.set_axis(pd.Index(_ids(table, values.index, layout, id), str, name="id"))
+
+
+def _one_row_each(source: Source[Layout], id: str) -> tuple[Source[Layout], pd.Index]:
+    """REDCap's rows, merged up to the label's visit or else to where training had most labels."""
+    table, layout, forms = source.table, source.study, form_columns(source.table)
+    if not (id and layout.merge_forms and any(forms)):
+        return source, table.cells.index
+    ids = source.known(id)
+    labelled = ids.index.isin(source.known(layout.label).index if layout.label in table else [])
+    early = set(map(value_key, layout.early_events))
+    unfit = each(table.column(forms.event or id)[ids.index], value_key).isin(early)
+    unfit = unfit.mask(ids.isin(ids[labelled]), ~labelled)
+    source, rows = merged_forms(source, ids, unfit)
+    if not rows["used"].all():
+        log.warning("%s: Each person's forms are merged, and later visits left out.", table.path)
+    return source, table.cells.index.difference(rows.index[~rows["own"]])
+
+
+def _at_training_precision(values: pd.DataFrame, like: Cohort, path: Path) -> pd.DataFrame:
+    """To an encoder that met only whole years, 64.1 is not close to 64: it is three other tokens.
+
+    A record of the cohort stays as it is, and so does a value that several people in it share.
+    """
+    rounded, training = values.copy(), like.fitting().values
+    for name in [field.name for field in like.fields if field.kind == "number"]:
+        counts = training[name][training[name] != UNKNOWN].value_counts()
+        if len(counts) > 1:
+            # Not the commonest value: a field that is mostly 0 has the precision of the rest.
+            places = [len(number.partition(".")[2]) for number in counts.index]
+            decimals = np.repeat(places[1:], counts.iloc[1:])
+            usual = int(np.quantile(decimals, _USUAL, method="inverted_cdf"))
+            rare = ~values[name].isin([UNKNOWN, *counts.index[counts >= SMALLEST_COUNT]])
+            rounded.loc[rare, name] = _rounded(values[name][rare], usual, Column())
+    changed = rounded != values
+    if changed.any(axis=None):
+        members = set(map(tuple, like.values[values.columns].to_numpy(dtype=object)))
+        changed[[tuple(row) in members for row in values.to_numpy(dtype=object)]] = False
+    if names := ", ".join(values.columns[changed.any()]):
+        log.warning("%s: Rounded to the precision that training had: %s.", path, names)
+    return values.mask(changed, rounded)
 
 
 def _only_people(values: pd.DataFrame, table: Table) -> pd.DataFrame:
     """Without a spreadsheet's notes and totals, which would otherwise get a prediction."""
-    empty, first = (values == UNKNOWN).all(axis=1), table.cells.iloc[:, 0]
+    empty, first = (values == UNKNOWN).all(axis=1), table.cells.iloc[:, 0][values.index]
     totals = each(first, value_key).isin(_TOTALS) & (table.cells.columns[0] not in values)
     if (empty | totals).all():
         raise UserError(f"{table.path} has no value in any field. Fill in a row a person.")
@@ -77,7 +124,7 @@ def _rounded(cells: pd.Series, decimals: int, column: Column) -> pd.Series:
 def _refuse_other_units(table: Table, like: Cohort, layout: Layout) -> None:
     for name, (column, unit) in layout.units.items():
         if name in like.values and column in table:
-            stated = each(Source(table, layout).known(column, layout.fields[column]), value_key)
+            stated = each(Source(table, layout).known(column), value_key)
             other = stated.replace(layout.fields[column].codes) != unit
             if other.any():
                 problem = f"{name} must be in {unit}. Convert it, and write {unit} here."
@@ -121,23 +168,25 @@ def new_table(given: Path | pd.DataFrame, fields: Sequence[Field], layout: Layou
     return table
 
 
-def ids_of(table: Table, lines: pd.Index, layout: Layout, chosen: str | None) -> pd.Series:
-    """Who is on each of those lines. Where a person has several visits, each is explained."""
+def _id_column(table: Table, layout: Layout) -> str:
     fields = set(map(header_key, layout.fields))
     personal = [name for name in table.cells if PERSON_ID.fullmatch(header_key(name))]
     usual = (n for n in (layout.id, "id", *personal) if n in table and header_key(n) not in fields)
-    name = chosen or next(usual, None)
-    if name is None:
+    return next(usual, "")
+
+
+def _ids(table: Table, lines: pd.Index, layout: Layout, name: str) -> pd.Series:
+    """Who is on each of those lines. Where a person has several visits, each is explained."""
+    if not name:
         log.warning("%s has no id column, so rows are numbered. --id names one.", table.path)
-        width = len(str(len(table.cells)))
-        rows = [f"row {number + 1:0{width}}" for number in range(len(table.cells))]
-        return pd.Series(rows, table.cells.index)[lines]
+        return row_numbers(table)[lines]
     ids = each(table.column(name)[lines], lambda cell: cell.removesuffix(".0"))
     if (ids == "").any():
         problem = "there is no id. Give the person one, or remove the row."
         raise table.error(name, (ids == "").idxmax(), problem)
-    if each(ids, value_key).duplicated().any() and layout.visit and layout.visit in table:
-        ids = ids + ", " + table.column(layout.visit)[lines]
+    if each(ids, value_key).duplicated().any():
+        for visit in filter(table.__contains__, layout.visit):
+            ids = ids + ", " + table.column(visit)[lines]
     keys = each(ids, value_key)
     if keys.duplicated().any():
         second = keys.duplicated().idxmax()

@@ -1,52 +1,266 @@
 """Guesses, for the draft, at the id, the visit and the order of the classes."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from monosem.cohorts.tables.cells import each, header_key, value_key
-from monosem.cohorts.tables.guess import ANY_ID, PERSON_ID, guess_kind, is_code, is_identifier
-from monosem.cohorts.tables.roster import FEWEST_IDS
-
-_VISIT = re.compile(
-    r"\b(visit|viscode2?|session|wave|time ?point|follow[ -]?up|event|month|week)|^time$"
+from monosem.cohorts.tables.cells import as_float, each, header_key, value_key
+from monosem.cohorts.tables.guess import ANY_ID, PERSON_ID, is_code, is_identifier
+from monosem.cohorts.tables.roster import (
+    FEWEST_IDS,
+    NAMED_VISITS,
+    form_columns,
+    visit_key,
+    visit_times,
 )
+from monosem.cohorts.tables.study_file import Conventions, quoted
+from monosem.cohorts.tables.table import Table
+from monosem.cohorts.tables.values import Source
+from monosem.errors import UserError
+
+Columns = dict[str, pd.Series]
+_VISITS = r"visit[ae]?|viscode2?|vnum|session|wave|time ?point|follow[ -]?up|event|besuch|welle"
+_ABOUT_VISITS = re.compile(
+    rf"^(?!.*\b(per|last|next|until)\b)(.*({_VISITS}|\b(day|week|month|year)s?\b)|time$)"
+)
+_VISIT_NUMBER = re.compile(
+    rf"(study |nacc)?({_VISITS})[ .]?(no\.?|nr|num(ber)?)?"
+    r"|(day|week|month|year)s?( to visit| (from|since) (baseline|bl|entry|enrol\w+))"
+)
+_YEAR, _MONTH, _DAY = "y(ea)?r|jahr|année|año", "monat|mo(nth|is)?|mes", "day|tag|jour|día"
+AGE = re.compile(
+    r"(nacc|visit |patient )?(age|alter|âge|edad|età|idade|leeftijd|年龄|年齢)"
+    r"( at \w+| \W?years\W?)?"
+)
+_SEX = re.compile(r"(pt|patient )?(sex[eo]?|gender|geschlecht|sesso|geslacht|пол|性别|性別)")
+_SEXES = {"m", "f", "w", "male", "female", "man", "woman"}
 _RECORD_ID = re.compile(r"((record|case|study) ?)?id")
 _MOST_VISITS = 20
 _TIES_BY_CHANCE = 15  # where chance would give this many, having none is by design
-_DATE = re.compile(r"^(?!.*(birth|death|onset)).*date")
+_PAIRS = 2_000  # of rows, which is plenty to measure their agreement
+_NEARLY_ALL = 0.9
 _CONTROL = re.compile(
     r".*\b(controls?|healthy)|c|cn|cu|hc|nc|nl|ctr?l|con|(cognitively )?(normal|unimpaired)"
     r"|0+|no?|false|neg(ative)?|none|absent|benign|no[nt]?[ -].*|nondemented"
 )
 
 
-def guess_id(columns: dict[str, pd.Series]) -> str | None:
-    """A person's id even if it repeats, since a unique row number would hide repeated visits."""
-    many = {name: cells for name, cells in columns.items() if cells.nunique() >= FEWEST_IDS}
-    full = {name: cells for name, cells in many.items() if (cells != "").mean() > 0.9}
-    coded = [name for name, cells in full.items() if all(map(is_code, filter(None, cells)))]
-    words = [name for name in coded if guess_kind(full[name])[0] in {"text", "category"}]
-    headed = [name for name in full if ANY_ID.fullmatch(header_key(name))]
-    for candidates in (
-        (name for name in headed if PERSON_ID.fullmatch(header_key(name))),
-        (name for name in headed + words if _visit_among(columns, name, _VISIT)),
-        _repeated_by_design(columns, coded),
-        (name for name in headed if _RECORD_ID.fullmatch(header_key(name))),
-        (name for name in headed if _nearly_unique(full[name])),
-        (name for name in words if _nearly_unique(full[name])),
-        (name for name in coded if name not in words and _is_serial(name, full[name])),
-    ):
-        if name := next(candidates, None):
-            return name
+def guess_id(columns: Columns, labels: pd.Series) -> tuple[str, str]:
+    """The id's column, if there is one, or else a question.
+
+    A person's id is taken even if it repeats, since a row's number would hide repeated visits.
+    """
+    filled = {name: cells[cells != ""] for name, cells in columns.items()}
+    full = {name: cells for name, cells in filled.items() if len(cells) > 0.9 * len(labels)}
+    distinct = {name: cells.unique() for name, cells in full.items()}
+    names = [name for name in full if len(distinct[name]) >= FEWEST_IDS]
+    coded = [name for name in names if all(map(is_code, distinct[name]))]
+    digits = [name for name in coded if not np.isnan(as_float(distinct[name][0]))]
+    words = [name for name in coded if name not in digits and not _is_date(distinct[name][0])]
+    headed = [name for name in names if ANY_ID.fullmatch(header_key(name))]
+    personal = [name for name in headed if PERSON_ID.fullmatch(header_key(name))]
+    records = [name for name in headed if _RECORD_ID.fullmatch(header_key(name))]
+    serial = [name for name in digits if is_identifier([name], full[name], "number")]
+    unique = [n for n in records + headed + words + serial if len(distinct[n]) == len(full[n])]
+    if personal and personal[0] in unique:
+        return personal[0], ""
+
+    designed = dict(_repeated_by_design(columns, [n for n in coded if n not in unique]))
+    first = [name for name in names if name == next(iter(columns))]
+    verdicts = {
+        name: _who_shares(name, columns, labels, designed.get(name), name in headed + words)
+        for name in personal[:1] or dict.fromkeys([*headed, *designed, *words, *first])
+        if len(distinct[name]) < len(full[name])
+        and (name in personal + records or len(full[name]) <= _MOST_VISITS * len(distinct[name]))
+    }
+    proven = [name for name, verdict in verdicts.items() if verdict == "one person"]
+    unclear = [name for name, verdict in verdicts.items() if verdict == "unclear"]
+    nearly = [n for n in verdicts if len(distinct[n]) >= _NEARLY_ALL * len(full[n])]
+    nearly = [name for name in nearly if name in headed + words and verdicts[name] != "several"]
+    doubts = [name for name in unclear if name not in records or unique]
+    if proven or not personal and not doubts and unique:
+        return (proven + unique)[0], ""
+    named = personal or ([] if doubts else records + [name for name in nearly if name in headed])
+    if named and verdicts[named[0]] != "several":
+        return named[0], ""
+    if not (doubts := named + doubts + nearly):
+        return "", ""
+    return "", (
+        f"Several rows share a value of {doubts[0]!r}, and the rest of the table does not show "
+        f"that they are one person's. If they are, add `id: {quoted(doubts[0])}` to the study "
+        f"file. If each row is another person, add `id: {quoted(unique[0] if unique else '')}`."
+    )
+
+
+def _is_date(cell: str) -> bool:
+    return bool(re.fullmatch(r"\d{4}-\d\d-\d\d.*|\d\d?-\w{1,3}-\d{4}", cell))
+
+
+def _who_shares(
+    name: str, columns: Columns, labels: pd.Series, partner: str | None, like_id: bool
+) -> Literal["one person", "several", "unclear", "no sign"]:
+    """Who is on the rows that share a value, by how the rest of those rows agree.
+
+    `partner` is a column that tells them apart by design.
+    """
+    if partner and _ABOUT_VISITS.search(header_key(partner)):
+        return "one person"
+    places = pd.factorize(columns[name].mask(columns[name] == ""))[0]
+    rows = np.argsort(places, stable=True)
+    same = (places[rows[1:]] == places[rows[:-1]]) & (places[rows[1:]] >= 0)
+    pairs = np.column_stack([rows[:-1], rows[1:]])[same][:_PAIRS]
+    others = {other: cells for other, cells in columns.items() if other not in {name, partner}}
+    found = pd.DataFrame({o: _agreement(cells, pairs) for o, cells in others.items()}, ["k", "sd"])
+    kappa, noise = (found.dropna(axis=1).loc[row] for row in found.index)
+    sexes = [o for o in kappa.index if _is_sex(o, columns[o])]
+    ages = [o for o in kappa.index if AGE.fullmatch(header_key(o))][:1]
+    constant = (kappa > 0.85) & (kappa > 3 * noise)
+    if sexes and kappa[sexes[0]] < 0.6:
+        return "several"
+    mostly = kappa.median() > 0.3 and kappa.mean() > 3 * noise.mean() / len(kappa) ** 0.5
+    mostly &= (kappa[ages] > 0.3).all()
+    if constant[sexes].any() or (like_id or partner) and (mostly or constant[ages].any()):
+        # A case and their matched control agree on all but the label.
+        return "unclear" if _agreement(labels, pairs)[0] < -0.6 else "one person"
+    return "unclear" if partner or like_id and constant.any() else "no sign"
+
+
+def _is_sex(name: str, cells: pd.Series) -> bool:
+    spellings = {cell.lower() for cell in cells.unique()[:5]} - {""}
+    return bool(_SEX.fullmatch(header_key(name))) or len(spellings) == 2 and spellings <= _SEXES
+
+
+def _agreement(cells: pd.Series, pairs: np.ndarray) -> tuple[float, float]:
+    """Cohen's kappa of the pairs of rows, and its spread by chance. Numbers need only be close."""
+    anybody = np.random.default_rng(0).integers(len(cells), size=(_PAIRS, 2))
+    distances = []
+    for rows in (pairs, anybody):
+        both = cells.to_numpy()[rows]
+        both = both[(both != "").all(axis=1)]
+        numbers = np.reshape([as_float(cell) for cell in both.flat], (-1, 2))
+        apart = np.nan_to_num(abs(numbers[:, 0] - numbers[:, 1]), nan=1e300)
+        distances.append(apart * (both[:, 0] != both[:, 1]))
+    if not all(map(len, distances)):
+        return np.nan, np.nan
+    close = np.quantile(distances[1], 0.25, method="lower") % 1e300  # words must be equal
+    found, chance = ((apart <= close).mean() for apart in distances)
+    if chance > 0.8:
+        return np.nan, np.nan
+    variance = max(chance, 0.05) / (1 - chance) / len(distances[0])
+    return (found - chance) / (1 - chance), variance**0.5
+
+
+def _repeated_by_design(columns: Columns, names: list[str]) -> Iterator[tuple[str, str]]:
+    """Columns whose values never repeat within those of another, as ids within a visit."""
+    codes = {name: pd.factorize(cells)[0] for name, cells in columns.items()}
+    pairs = {name: np.bincount(own) @ (np.bincount(own) - 1) / 2 for name, own in codes.items()}
+    visits = [name for name, own in codes.items() if own.max() < _MOST_VISITS]
+    visits.sort(key=lambda name: not _ABOUT_VISITS.search(header_key(name)))
+    for name in sorted(names, key=pairs.__getitem__):
+        own, rows = codes[name], len(codes[name])
+        for other in visits if own.max() * _MOST_VISITS >= rows else []:
+            ties = pairs[name] * pairs[other] / (rows * (rows - 1) / 2)
+            if ties >= _TIES_BY_CHANCE and len(pd.unique(own * rows + codes[other])) == rows:
+                yield name, other
+                break
+
+
+def guess_visit(table: Table, columns: Columns, id: str) -> tuple[list[str], str]:
+    """Where ids repeat, the columns that put a person's rows in order, or else a question."""
+    people = each(columns[id][columns[id] != ""], value_key)
+    people = people[people.duplicated(keep=False)]
+    if people.empty:
+        return [], ""
+    plain, weak, counters, unordered = {}, {}, {}, []
+    for name in [name for name in columns if name != id]:
+        key, cells, names = header_key(name), columns[name][people.index], _calendar(name, columns)
+        about_visits = bool(_ABOUT_VISITS.search(key))
+        times = _order(table, names, people.index)
+        if times is None:
+            if about_visits and cells.nunique() <= 2 * _MOST_VISITS:
+                unordered += [name] * (not pd.concat([people, cells], axis=1).duplicated().any())
+            continue
+        starts = times.groupby(people).transform("min")
+        firsts = people[times == starts]
+        firsts = firsts[~firsts.duplicated(keep=False)].index
+        if len(firsts) < _NEARLY_ALL * people.nunique():
+            continue
+        is_date = times.min() > 10**7 and np.isnan(as_float(cells[firsts[0]])) or len(names) > 1
+        counts = starts[firsts].value_counts(normalize=True).max() >= _NEARLY_ALL
+        named = about_visits or visit_key(cells[firsts[0]]) in NAMED_VISITS
+        if is_date or counts and named or _VISIT_NUMBER.fullmatch(key) or _is_year(key, times):
+            plain[names] = firsts
+        elif AGE.fullmatch(key):
+            weak[names] = firsts
+        elif counts:
+            counters[names] = firsts
+
+    # The column that orders most people comes first, and a visit's number before a date.
+    ranks = {n: (-len(plain[n]), len(n), columns[n[0]].nunique()) for n in plain}
+    found = {names: plain[names] for names in sorted(plain, key=ranks.__getitem__)}
+    if not found and unordered:
+        return unordered[:1], ""
+    found = found or weak
+    for names, firsts in found.items():
+        rivals = [theirs for other, theirs in found.items() if other != names]
+        if not rivals or any(firsts.isin(theirs).mean() >= _NEARLY_ALL for theirs in rivals):
+            return list(names), ""
+    lines = [f"`visit: {quoted(n[0] if len(n) == 1 else n)}`" for n in found | counters]
+    return [], bool(lines) * (
+        f"Several rows share a value of {id!r}, and the table does not show which is the earliest. "
+        f"Add {' or '.join(lines)} to the study file, with the column that "
+        "puts a person's rows in order."
+    )
+
+
+def _calendar(name: str, columns: Columns) -> tuple[str, ...]:
+    """The column and, if it is a date's year, those of the month and the day."""
+    stem, found = re.subn(_YEAR, "", header_key(name))
+    parts = [
+        other
+        for part in (_MONTH, _DAY) * found
+        for other in columns
+        if re.subn(part, "", header_key(other)) == (stem, 1)
+    ]
+    return (name, *parts) if parts and as_float(columns[name].max()) > 1900 else (name,)
+
+
+def _is_year(key: str, times: pd.Series) -> bool:
+    return bool(re.search(_YEAR, key)) and times.min() > 1900 and times.max() < 2100
+
+
+def _order(table: Table, names: Sequence[str], lines: pd.Index) -> pd.Series | None:
+    # Dates that could be read both ways are still dates. The study file is asked for their order.
+    for conventions in Conventions(fields={}), Conventions(fields={}, date_order="day_first"):
+        with suppress(UserError):
+            return visit_times(Source(table, conventions), names, lines)
     return None
 
 
-def guess_visit(columns: dict[str, pd.Series], id: str) -> str | None:
-    """Where ids repeat, a column named like a visit or a date that tells their rows apart."""
-    return _visit_among(columns, id, _VISIT) or _visit_among(columns, id, _DATE)
+def event_order(table: Table, id: str) -> list[str]:
+    """REDCap's events in the order of the export, which is the study's, where names do not tell."""
+    event = form_columns(table).event
+    rows = pd.DataFrame({"id": table.column(id), "event": table.column(event)}).drop_duplicates()
+    rows = rows[rows["event"] != ""]
+    times = _order(table, [event], rows.index)
+    if times is not None and not rows.assign(event=times).duplicated().any():
+        return []
+    sorter = TopologicalSorter[str]({name: [] for name in rows["event"].unique()})
+    steps = rows.assign(id=rows.groupby("id")["event"].shift()).dropna().drop_duplicates()
+    for before, name in steps.to_numpy():
+        sorter.add(name, before)
+    with suppress(CycleError):
+        order = list(sorter.static_order())
+        opening = [NAMED_VISITS.get(visit_key(name), 0) < 0 for name in order]
+        # Otherwise somebody has sorted the rows, and their order says nothing.
+        if opening[0] or not any(opening) and order != sorted(order):
+            return order
+    return []
 
 
 def controls_first(classes: Iterable[str]) -> tuple[list[str], bool]:
@@ -59,39 +273,3 @@ def controls_first(classes: Iterable[str]) -> tuple[list[str], bool]:
 
 def _padded(digits: re.Match[str]) -> str:
     return digits[0].zfill(12)
-
-
-def _nearly_unique(cells: pd.Series) -> bool:
-    return cells.nunique() >= 0.9 * len(cells)
-
-
-def _is_serial(name: str, cells: pd.Series) -> bool:
-    return is_identifier(name, cells, is_number=True)
-
-
-def _repeated_by_design(columns: dict[str, pd.Series], names: list[str]) -> Iterator[str]:
-    """Columns whose values never repeat within those of another, as ids within a visit."""
-    if not names:
-        return
-    codes = {name: pd.factorize(cells)[0] for name, cells in columns.items()}
-    pairs = {name: np.bincount(own) @ (np.bincount(own) - 1) / 2 for name, own in codes.items()}
-    visits = {name: own for name, own in codes.items() if own.max() < _MOST_VISITS}
-    for name in sorted(names, key=pairs.__getitem__):
-        own, rows = codes[name], len(codes[name])
-        if own.max() * _MOST_VISITS < rows:
-            continue
-        for other, theirs in visits.items():
-            ties = pairs[name] * pairs[other] / (rows * (rows - 1) / 2)
-            if ties >= _TIES_BY_CHANCE and len(pd.unique(own * rows + theirs)) == rows:
-                yield name
-
-
-def _visit_among(columns: dict[str, pd.Series], id: str, header: re.Pattern[str]) -> str | None:
-    people = each(columns[id][columns[id] != ""], value_key)
-    if not people.duplicated().any():
-        return None
-    for name, cells in columns.items():
-        named = name != id and header.search(header_key(name))
-        if named and not pd.concat([people, cells[people.index]], axis=1).duplicated().any():
-            return name
-    return None

@@ -1,32 +1,53 @@
 """Who is in a user's table, in which class, and on which row."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from monosem.cohorts.flow import Flow
-from monosem.cohorts.tables.cells import each, header_key, is_blank, value_key
-from monosem.cohorts.tables.guess import PERSON_ID, guess_kind
-from monosem.cohorts.tables.study_file import Column, StudyFile
-from monosem.cohorts.tables.values import Source
+from monosem.cohorts.tables.cells import as_float, each, header_key, is_blank, value_key
+from monosem.cohorts.tables.guess import PERSON_ID, guess_kind, missing_codes
+from monosem.cohorts.tables.study_file import StudyFile, quoted
+from monosem.cohorts.tables.table import Table
+from monosem.cohorts.tables.values import C, Source
 from monosem.errors import UserError
 
 FEWEST_IDS = 8  # a column with fewer values is a category, whatever its header says
-_NAMED = {
+NAMED_VISITS = {
     **dict.fromkeys(["screening", "screen", "sc", "enrollment", "enrolment"], -2),
     **dict.fromkeys(["baseline", "base", "bl", "pre"], -1),
     **dict.fromkeys(["post", "followup", "follow-up", "follow up", "follow_up"], 10**9),
 }
-_ARM = re.compile(r"_arm_\d+$")  # REDCap ends every event's name so
+_ARM = re.compile(r"(_arm_\d+| \(arm \d+.*\))$")  # REDCap ends every event's name so
 
 
-def roster(source: Source[StudyFile], flow: Flow) -> pd.DataFrame:
-    """The `id` and `label` of each person, indexed by line."""
+class Forms(NamedTuple):
+    """The columns by which REDCap tells a person's rows apart. An absent one has no name."""
+
+    event: str
+    instrument: str
+    instance: str
+
+
+def form_columns(table: Table) -> Forms:
+    """As a raw export heads them or, next to the id, as an export with labels does."""
+    keys = {header_key(name): name for name in table.cells}
+    early = {key: keys[key] for key in list(keys)[1:4]}
+    words = ("event name", "repeat instrument", "repeat instance")
+    return Forms(*(keys.get(f"redcap {word}") or early.get(word, "") for word in words))
+
+
+def roster(source: Source[StudyFile], flow: Flow) -> tuple[Source[StudyFile], pd.DataFrame]:
+    """The table with each person on one line, and the `id` and `label` on those lines."""
     table, study = source.table, source.study
     flow.read("Rows of the table", len(table.cells), study.fields)
     labels = each(table.column(study.label), value_key)
     classes = {value_key(value): name for name, values in study.classes.items() for value in values}
-    missing = {"", *map(value_key, study.missing)} - classes.keys()
+    labelled = ~labels.isin({"", *map(value_key, study.missing)} - classes.keys())
     if study.id:
         ids = each(table.column(study.id), lambda cell: cell.removesuffix(".0"))
         ids = flow.only(ids, ~each(ids, is_blank).astype(bool), "No id")
@@ -34,44 +55,52 @@ def roster(source: Source[StudyFile], flow: Flow) -> pd.DataFrame:
             raise UserError(f"{table.path} has nothing in the column {study.id!r}. Change `id`.")
     else:
         flow.note("The table has no id column, so each row is taken to be another person")
-        width = len(str(len(table.cells)))
-        rows = [f"row {number + 1:0{width}}" for number in range(len(table.cells))]
-        ids = pd.Series(rows, table.cells.index)
-    # Before a visit is chosen, since a screening visit or a repeating form may have no label.
-    ids = flow.only(ids, ~labels[ids.index].isin(missing), "No label")
-    ids = one_row_each(source, ids, flow)
+        ids = row_numbers(table)
+    if study.id and study.merge_forms and any(form_columns(table)):
+        ids = flow.only(ids, labelled[ids.index].groupby(ids).transform("any"), "No label")
+        source, rows = merged_forms(source, ids, ~labelled[ids.index])
+        ids = flow.only(ids, rows["used"], "Rows of visits after the first that has a label")
+        ids = flow.only(ids, rows["own"][ids.index], "Rows merged into their person's record")
+    else:
+        # Before a visit is chosen, since a screening visit may have no label.
+        ids = _earliest(source, flow.only(ids, labelled[ids.index], "No label"), flow)
     people = pd.DataFrame({"id": ids, "label": labels[ids.index]})
 
     unwanted = people["label"].isin(set(map(value_key, study.leave_out)))
     people = flow.only(people, ~unwanted, "A label that the study file leaves out")
     if (strange := ~people["label"].isin(classes)).any():
-        line = strange.idxmax()
+        cell = table.column(study.label)[strange.idxmax()]
         raise table.error(
             study.label,
-            line,
-            f"{table.column(study.label)[line]!r} is not one of the classes. Mend the cell, or "
-            "list it under `classes`, `leave_out` or `missing` in the study file.",
+            strange.idxmax(),
+            f"{cell!r} is not one of the classes. Mend the cell, list it under `classes` in the "
+            f"study file, or drop its people with `leave_out: {quoted([*study.leave_out, cell])}`.",
         )
     _refuse_hidden_repeats(source, people.index)
-    return people.assign(label=people["label"].map(classes))
+    return source, people.assign(label=people["label"].map(classes))
+
+
+def row_numbers(table: Table) -> pd.Series:
+    """Ids for a table that has none."""
+    width = len(str(len(table.cells)))
+    return pd.Series([f"row {n + 1:0{width}}" for n in range(len(table.cells))], table.cells.index)
 
 
 def _refuse_hidden_repeats(source: Source[StudyFile], lines: pd.Index) -> None:
     """With a sample's or a row's number as the id, one person could land in two parts."""
     for name, column in source.study.fields.items():
         if column.use == "auto" and PERSON_ID.fullmatch(header_key(name)) and name in source.table:
-            cells = source.known(name, Column())
-            cells = cells[cells.index.isin(lines)]
+            cells = source.known(name, lines)
             if cells.nunique() >= FEWEST_IDS and cells.duplicated().any():
                 raise source.table.error(
                     name,
                     cells.duplicated().idxmax(),
-                    "this looks like a person's id, and it repeats. In the study file, make it "
-                    "the `id` and name a `visit` column. If it is no id, give it `use: false`.",
+                    f"this looks like a person's id, and it repeats. Set `id: {quoted(name)}` in "
+                    "the study file. If it is no id, give the field `use: false`.",
                 )
 
 
-def one_row_each(source: Source[StudyFile], ids: pd.Series, flow: Flow) -> pd.Series:
+def _earliest(source: Source[StudyFile], ids: pd.Series, flow: Flow) -> pd.Series:
     """The ids on the lines that stay: each person's only row, or earliest visit."""
     table, study = source.table, source.study
     people = each(ids, value_key)
@@ -83,49 +112,103 @@ def one_row_each(source: Source[StudyFile], ids: pd.Series, flow: Flow) -> pd.Se
         raise table.error(
             study.id,
             second,
-            f"the id {ids[second]!r} is also on line {first}. If the rows are visits, name their "
-            "column under `visit` in the study file. If they are different people, remove `id` "
-            "there. Otherwise remove the duplicate rows.",
+            f"the id {ids[second]!r} is also on line {first}. If the rows are visits, add `visit: "
+            "COLUMN` to the study file, with the column that puts them in order. If they are "
+            "different people, remove `id` there. Otherwise remove the duplicate rows.",
         )
-    times = _times(source, repeated.index).reindex(repeated.index)
+    times = visit_times(source, study.visit, repeated.index)
     if times.isna().any():
-        flow.note("A row that names no visit counts as later than those that do", [study.visit])
-    times = times.fillna(float("inf"))
+        flow.note("A row that names no visit counts as later than those that do", study.visit)
+    times = times.fillna(np.inf)
     earliest = repeated[times == times.groupby(repeated).transform("min")]
-    if (ties := earliest.duplicated()).any():
-        raise table.error(
-            study.visit,
-            ties.idxmax(),
-            f"the id {ids[ties.idxmax()]!r} has two rows for its earliest visit. Remove one, or "
-            "name a column that tells them apart under `visit` in the study file.",
-        )
+    _refuse_ties(table, study.visit[0], ids, earliest.duplicated())
     stay = ~ids.index.isin(repeated.index.difference(earliest.index))
     return flow.only(ids, stay, "Rows of later visits: each person's earliest is kept")
 
 
-def _times(source: Source[StudyFile], lines: pd.Index) -> pd.Series:
-    """Numbers that put the visits in order."""
-    name, order = source.study.visit, source.study.visit_order
-    cells = source.known(name, Column())
-    cells = cells[cells.index.isin(lines)]
-    kind, odd = guess_kind(cells)
-    if not order and not odd and kind == "number":
-        return source.numbers(name, cells).astype(float)
-    if not order and not odd and kind == "date":
+def _refuse_ties(table: Table, name: str, ids: pd.Series, ties: pd.Series) -> None:
+    if ties.any():
+        raise table.error(
+            name,
+            ties.idxmax(),
+            f"the id {ids[ties.idxmax()]!r} has two rows for its earliest visit. Remove one, or "
+            "name a column that tells them apart under `visit` in the study file.",
+        )
+
+
+def merged_forms(
+    source: Source[C], ids: pd.Series, unfit: pd.Series
+) -> tuple[Source[C], pd.DataFrame]:
+    """The table in which each person's `own` row has its gaps filled from the `used` rows.
+
+    The own row is the earliest that is not `unfit`, or else the last. Nothing later is used.
+    """
+    table, forms = source.table, form_columns(source.table)
+    rows = pd.DataFrame({"person": each(ids, value_key), "unfit": unfit})
+    for role, name in forms._asdict().items():
+        rows[role] = each(table.column(name), value_key) if name else ""
+    rows["instance"] = each(rows["instance"], as_float).astype(float).fillna(0)
+    order = [name for name in source.study.visit if header_key(name) != header_key(forms.instance)]
+    order = [name for name in order if name in table] or [forms.event] * bool(forms.event)
+    repeated = rows.index[rows["person"].duplicated(keep=False)]
+    rows["time"] = visit_times(source, order, repeated) if order else 0
+    undated = rows.groupby(["person", "event"])["time"].transform("min")
+    rows["time"] = rows["time"].fillna(undated).fillna(np.inf)
+
+    by_fit = rows.assign(time=rows["time"].mask(rows["unfit"], -rows["time"]))
+    rows["own"] = ~by_fit.sort_values(["unfit", "time", "instance"])["person"].duplicated()
+    own = rows[rows["own"]].set_index("person").loc[rows["person"]].set_axis(rows.index)
+    place = ["time", "instrument", "instance"]
+    ties = (rows[place] == own[place]).all(axis=1) & ~rows["own"] & ~rows["unfit"]
+    _refuse_ties(table, next(filter(None, forms)), ids, ties)
+    # Each form counts its own instances, so only another form's first is known not to be later.
+    last = own["instance"].where(rows["instrument"] == own["instrument"], 1).clip(lower=1)
+    same_visit = (rows["time"] == own["time"]) & (rows["instance"] <= last)
+    rows["used"] = (rows["time"] < own["time"]) | same_visit
+
+    used = rows[rows["used"]].sort_values(["own", "time", "instance"])
+    people, cells, origins = rows["person"][rows["own"]], table.cells.copy(), {}
+    for name in table.cells:
+        filled = used.index.isin(source.known(name).index)
+        latest = used["person"][filled].drop_duplicates(keep="last")
+        origins[name] = people.map(pd.Series(latest.index, latest)).fillna(people.index.to_series())
+        cells.loc[people.index, name] = table.cells[name][origins[name].astype(int)].to_numpy()
+    table = replace(table, cells=cells, origins=pd.DataFrame(origins).astype(int))
+    return Source(table, source.study), rows[["own", "used"]]
+
+
+def visit_times(source: Source, names: Sequence[str], lines: pd.Index) -> pd.Series:
+    """Numbers that put the lines in order, by the first column and then by the next."""
+    times = pd.DataFrame({name: _times(source, name, lines) for name in names}, lines, dtype=float)
+    if len(names) == 1:
+        return times[names[0]]
+    return times.groupby(list(names), dropna=False).ngroup().where(times[names[0]].notna())
+
+
+def _times(source: Source, name: str, lines: pd.Index) -> pd.Series:
+    cells, order = source.known(name, lines), source.study.visit_order
+    counts = cells.value_counts()
+    kind, words = guess_kind(counts)
+    if not order and not words and kind == "number":
+        codes = missing_codes(name, counts).items()
+        if not any(float(code) < -1 and verdict == "missing" for code, verdict in codes):
+            return source.numbers(name, cells).astype(float)
+    if not order and not words and kind == "date":
         return each(source.dates(name, cells), lambda day: day.replace("-", "")).astype(float)
 
-    keys = each(cells, value_key if order else lambda cell: _ARM.sub("", value_key(cell)))
+    keys = each(cells, value_key if order else visit_key)
     places = {value_key(visit): place for place, visit in enumerate(order)} or _places(keys)
     times = keys.map(places).astype(float)
     if times.isna().any():
-        line = times.isna().idxmax()
-        raise source.table.error(
-            name,
-            line,
-            f"it is not clear when the visit {cells[line]!r} comes. List all visits, earliest "
-            "first, under `visit_order` in the study file.",
-        )
+        line, visits = times.isna().idxmax(), quoted(cells.unique()[:40].tolist())
+        problem = f"it is not clear when the visit {cells[line]!r} comes. {source.study.ORDER}"
+        raise source.table.error(name, line, problem.replace("[...]", visits))
     return times
+
+
+def visit_key(cell: str) -> str:
+    """A visit's name, whichever arm of the study it is in."""
+    return _ARM.sub("", value_key(cell))
 
 
 def _places(visits: pd.Series) -> dict[str, int]:
@@ -133,5 +216,5 @@ def _places(visits: pd.Series) -> dict[str, int]:
     numbered = {visit: re.fullmatch(r"(\D*)(\d+)(\D*)", visit) for visit in visits.unique()}
     matches = {visit: match for visit, match in numbered.items() if match}
     if len({(match[1], match[3].rstrip("s")) for match in matches.values()}) > 1:
-        return _NAMED
-    return _NAMED | {visit: int(match[2]) for visit, match in matches.items()}
+        return NAMED_VISITS
+    return NAMED_VISITS | {visit: int(match[2]) for visit, match in matches.items()}

@@ -1,5 +1,10 @@
 """The study file: its keys, how it is read, and what a run remembers of it."""
 
+import filecmp
+import json
+import os
+import re
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -15,6 +20,7 @@ from monosem.settings import Section
 MISSING = ("NA", "N/A", "#N/A", "NaN", "null", "?", "unknown")
 Kind = Literal["number", "category", "text", "date"]
 Values = Annotated[tuple[str, ...], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
+Names = Annotated[Values, BeforeValidator(lambda names: names or ())]
 
 
 class Column(Section):
@@ -57,16 +63,19 @@ class Conventions(Section):
 
     fields: dict[str, Column]
     id: str = ""
-    visit: str = ""
+    visit: Names = ()
+    visit_order: Values = ()
+    merge_forms: bool = True  # REDCap's rows for one person
     missing: Values = MISSING
     decimal: Literal["auto", "point", "comma"] = "auto"
     date_order: Literal["auto", "day_first", "month_first"] = "auto"
     encoding: str = ""
 
     MEND: ClassVar[str] = (
-        "Mend the cell, list it under the field's `missing`, or give the field `kind: text` in "
-        "the study file."
+        "Mend the cell or, in the study file, give the field `missing: [...]` if the value is "
+        "unknown, `codes: {...: NUMBER}` if it stands for a number, or `kind: text`."
     )
+    ORDER: ClassVar[str] = "Add `visit_order: [...]` to the study file, sorted earliest first."
 
     def choose(self, key: str, first: str, second: str) -> str:
         """How the user settles a convention that the table leaves open."""
@@ -80,7 +89,7 @@ class StudyFile(Conventions):
     label: str
     classes: Annotated[dict[str, Values], BeforeValidator(_named_classes)]
     leave_out: Values = ()
-    visit_order: Values = ()
+    drafted: datetime | None = None
     sheet: str = ""
     out_of_distribution: OutOfDistribution | None = None
     public: bool = False
@@ -120,20 +129,21 @@ class _Strings(yaml.BaseLoader):
         return mapping
 
 
-def read_study_file(path: Path) -> StudyFile:
-    """The validated file. Its tables exist, and their paths no longer depend on its folder."""
+def read_study_file(path: Path, text: str | None = None) -> StudyFile:
+    """The validated file. Its tables exist, and their paths no longer depend on its folder.
+
+    `text` is that of a draft, which is not saved anywhere yet.
+    """
     try:
-        content = yaml.load(read_text(path)[0], _Strings)
+        content = yaml.load(text or read_text(path)[0], _Strings)
     except yaml.YAMLError as error:
         raise UserError(f"{path} is not valid YAML: {error}") from error
     if not isinstance(content, dict):
         raise UserError(f"{path} is not a study file. Draft one with `monosem new`.")
-    content = {key: value for key, value in content.items() if value != ""}
     if isinstance(fields := content.get("fields"), dict):
-        content["fields"] = {name: column or {} for name, column in fields.items()}
-    for section in (content, content.get("out_of_distribution")):
-        if isinstance(section, dict) and isinstance(section.get("table"), str):
-            section["table"] = path.parent / Path(section["table"]).expanduser()
+        content["fields"] = fields = {name: column or {} for name, column in fields.items()}
+    _refuse_open_questions([content, *(fields.values() if isinstance(fields, dict) else [])])
+    content = {key: value for key, value in content.items() if value != ""}
     try:
         study = StudyFile.model_validate(content)
     except ValidationError as error:
@@ -141,9 +151,50 @@ def read_study_file(path: Path) -> StudyFile:
         raise UserError(f"{path}: {problems}. docs/your-table.md lists the keys.") from error
     check_limit("fields", len(study.fields), path, "List fewer under `fields`.")
     check_limit("classes", len(study.classes), path, "Merge some under `classes`.")
-    for table in study.tables():
-        checked_file(table)
-    return study
+    changes: dict[str, Any] = {"table": _located(study.table, path, study.drafted)}
+    if (other := study.out_of_distribution) and other.table:
+        table = _located(other.table, path, study.drafted)
+        changes["out_of_distribution"] = other.model_copy(update={"table": table})
+    return study.model_copy(update=changes)
+
+
+def _refuse_open_questions(sections: list[Any]) -> None:
+    """Under `ask`, a draft maps a key to the question that it answers."""
+    questions = []
+    for section in sections:
+        if isinstance(section, dict) and isinstance(section.get("ask"), dict):
+            asked = [text for key, text in section.pop("ask").items() if key not in section]
+            questions += asked * (section.get("use") != "false")
+    if questions:
+        raise UserError("\n".join(map(str, questions)))
+
+
+def _located(table: Path, study: Path, drafted: datetime | None) -> Path:
+    """The table or, if the study file names it in full and was copied with it, the copy."""
+    named, folder = study.parent / table.expanduser(), study.absolute().parent
+    tails = [Path(*table.parts[start:]) for start in range(1, len(table.parts))]
+    places = [folder / tail for tail in tails] + [folder.parent / tail for tail in tails[:-1]]
+    found = [place for place in places if table.is_absolute() and place.is_file()]
+    if not found or named.is_file() and any(map(named.samefile, found[:1])):
+        return checked_file(named)
+    copy = checked_file(found[0])
+    if not named.is_file():
+        return copy
+    if drafted:  # a file that was there before the draft is a namesake, and no copy
+        return copy if copy.stat().st_ctime > drafted.timestamp() else checked_file(named)
+    if filecmp.cmp(checked_file(named), copy, shallow=False):
+        return copy
+    near, far = (quoted(os.path.relpath(p.resolve(), folder.resolve())) for p in (copy, named))
+    raise UserError(
+        f"{study} names {named}, but a different {copy} lies with it. Write `table: {near}` for "
+        f"the one that lies with it, or `table: {far}` for the other."
+    )
+
+
+def quoted(value: object) -> str:
+    """A value as YAML. JSON is YAML too, but for the control characters that it lets through."""
+    text = json.dumps(value, ensure_ascii=False)
+    return re.sub(r"[\x7f-\x9f\u2028\u2029\ufffe\uffff]", lambda c: f"\\u{ord(c[0]):04x}", text)
 
 
 def _problem(error: Any) -> str:
@@ -157,15 +208,20 @@ class Layout(Conventions):
 
     decimals: dict[str, int] = {}  # of the fields that are rounded
     units: dict[str, tuple[str, str]] = {}  # a column that may state a field's unit, and the unit
+    merge_forms: bool = False  # a stored run that does not say so read each row by itself
+    label: str = ""
+    early_events: Values = ()  # those that come before the event at which most people got a label
 
     MEND: ClassVar[str] = "Mend the cell, or leave it empty if the value is unknown."
+    ORDER: ClassVar[str] = "Remove its rows, or give it the name of a visit that the run knows."
 
     def choose(self, key: str, first: str, second: str) -> str:
         option = f"--{key.replace('_', '-')}"
         return f"Give {option} {first} or {option} {second} (in Python, `{key}=`)."
 
 
-def layout_of(study: Conventions, used: dict[str, Column]) -> dict[str, Any]:
+def layout_of(study: StudyFile, used: dict[str, Column], early_events: Values) -> dict[str, Any]:
     """A study file's conventions, for the columns that became fields."""
     conventions = {key: getattr(study, key) for key in Conventions.model_fields}
-    return Layout(**conventions | {"fields": used}).model_dump()
+    conventions |= {"fields": used, "label": study.label, "early_events": early_events}
+    return Layout(**conventions).model_dump()

@@ -11,21 +11,29 @@ import pandas as pd
 
 from monosem.cohorts.flow import Flow
 from monosem.cohorts.tables.cells import (
+    BOUND,
     TIME_OF_DAY,
     Readings,
+    as_float,
     each,
     evident,
     is_blank,
+    number_text,
     read_date,
     read_number,
     tidy,
     value_key,
 )
-from monosem.cohorts.tables.study_file import Column, Conventions
+from monosem.cohorts.tables.guess import ZERO
+from monosem.cohorts.tables.study_file import Column, Conventions, quoted
 from monosem.cohorts.tables.table import Table
 from monosem.cohorts.text import UNKNOWN
 
 C = TypeVar("C", bound=Conventions)
+INTERPRETED = (
+    "A word among numbers, written as the number that it means",
+    "A lower or upper bound, written as its number",
+)
 _REWRITTEN = {
     "number": "Numbers rewritten with a decimal point and no padding",
     "date": "Dates rewritten as year, month and day",
@@ -40,12 +48,16 @@ class Source(Generic[C]):
     table: Table
     study: C
 
-    def known(self, name: str, column: Column) -> pd.Series:
+    def known(self, name: str, lines: pd.Index | None = None) -> pd.Series:
         """The cells that hold no missing-value code. A listed code is never missing."""
-        missing = set(map(value_key, self.study.missing)) - set(map(value_key, column.codes))
+        column = self.study.fields.get(name, Column())
+        missing = set(map(value_key, [*self.study.missing, *self.table.declared(name).missing]))
+        missing -= set(map(value_key, column.codes))
         missing |= {"", *map(value_key, column.missing)}
         cells = self.table.column(name)
-        return cells[~each(cells, value_key).isin(missing)]
+        gaps = [cell for cell in cells.unique().tolist() if value_key(cell) in missing]
+        cells = cells[~cells.isin(gaps)] if gaps else cells
+        return cells if lines is None else cells[cells.index.isin(lines)]
 
     def numbers(self, name: str, cells: pd.Series) -> pd.Series:
         """The cells of a column as plain numbers with a decimal point."""
@@ -83,7 +95,7 @@ class Source(Generic[C]):
             if (first is None) != (second is None) or first == second is not None:
                 return first or second
             if first is None:
-                problem = f"{cell!r} is not {what}. {self.study.MEND}"
+                problem = f"{cell!r} is not {what}. {self.study.MEND.replace('...', quoted(cell))}"
             elif len(conventions) == 1:
                 return pair[min(conventions)]
             else:
@@ -124,13 +136,20 @@ def values_of(
     values = {}
     changes: dict[str, dict[str, pd.Series]] = defaultdict(dict)
     for name, column in columns.items():
-        everybody = source.known(name, column)
+        everybody = source.known(name)
         cells = everybody[everybody.index.isin(lines)]
+        meant = _meant_numbers(cells, column)
         if column.kind in {"number", "date"}:
-            cells = cells[~each(cells, is_blank).astype(bool)]
-        words = cells
+            blanks = [cell for cell in cells.unique().tolist() if is_blank(cell)]
+            cells = cells[~cells.isin(set(blanks) - meant.keys())]
+        words, interpreted = cells, cells.isin(meant)
         if column.kind == "number":
-            words = source.numbers(name, cells)
+            numbers = source.numbers(name, cells[~interpreted])
+            words = pd.concat([numbers, cells[interpreted].map(meant)]).reindex(cells.index)
+            bounds = cells.isin(set(filter(BOUND.search, cells[words != cells].unique())))
+            changes[INTERPRETED[0]][name] = interpreted & ~bounds
+            changes[INTERPRETED[1]][name] = bounds
+            interpreted = interpreted | bounds
         elif column.kind == "date":
             words = source.dates(name, cells)
             changes["The time of day was left out"][name] = each(cells, TIME_OF_DAY.search).notna()
@@ -140,7 +159,7 @@ def values_of(
                 unlisted = ~each(cells, value_key).isin(set(map(value_key, column.codes)))
                 changes["Not among the field's codes, and written as it is"][name] = unlisted
         if column.kind in _REWRITTEN:
-            changes[_REWRITTEN[column.kind]][name] = words != cells
+            changes[_REWRITTEN[column.kind]][name] = (words != cells) & ~interpreted
         raw = source.table.raw(name)[cells.index]
         changes["Stray spaces, line breaks and control characters removed"][name] = raw != cells
         values[name] = words.reindex(lines)
@@ -149,6 +168,19 @@ def values_of(
         flow.changed(reason, pd.DataFrame(cells_changed).eq(True))
     flow.changed("Empty or a missing-value code, and written as unknown", frame.isna())
     return frame.fillna(UNKNOWN)
+
+
+def _meant_numbers(cells: pd.Series, column: Column) -> dict[str, str]:
+    """The number for each word or bound that has a code. `none` stands for its synonyms too."""
+    codes = {
+        value_key(code): number_text(as_float(number))
+        for code, number in column.codes.items()
+        if column.kind == "number" and any(read_number(number))
+        if BOUND.search(code) or not any(read_number(code))
+    }
+    keys = {cell: value_key(cell) for cell in cells.unique().tolist()} if codes else {}
+    keys = {c: "none" if k not in codes and ZERO.fullmatch(k) else k for c, k in keys.items()}
+    return {cell: codes[key] for cell, key in keys.items() if key in codes}
 
 
 def commonest_spellings(cells: pd.Series, key: Callable[[str], str]) -> dict[str, str]:
