@@ -90,11 +90,14 @@ def test_adnis_codes_are_read_and_pounds_are_refused(adni):
         read(row.assign(VSWTUNIT=1), adni[0])
 
 
-def test_the_example_is_read_back_as_the_people_that_it_shows(own, adni, tmp_path):
+def test_the_example_is_read_back_as_the_people_that_it_shows(own, adni, tmp_path, caplog):
     for study in (own, adni[0]):
         cohort = study.cohorts["iid"]
         example_table(cohort, Layout(**study.layout), 0).to_csv(tmp_path / "e.csv", index=False)
-        assert read(tmp_path / "e.csv", study).to_dict() == made_up(cohort, 0).values.to_dict()
+        values, shown = read(tmp_path / "e.csv", study), made_up(cohort, 0).values
+        assert "Rounded" not in caplog.text
+        assert values.to_dict() == read(shown.replace({"Sex": {"2": "1"}}), study).to_dict()
+        caplog.clear()
 
 
 @pytest.mark.parametrize(

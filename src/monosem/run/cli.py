@@ -141,7 +141,7 @@ def prepare(
     import pandas as pd
 
     from monosem.cohorts.flow import summary
-    from monosem.cohorts.load import load_study
+    from monosem.cohorts.load import load_study, source_files
     from monosem.report.spreadsheet import to_csv
     from monosem.run.records import people_frame
     from monosem.run.settings import load_settings
@@ -151,6 +151,8 @@ def prepare(
     frames = {split: people_frame(people) for split, people in study.cohorts.items()}
     people = pd.concat(f.assign(split=f.part if s == "iid" else s) for s, f in frames.items())
     _print(to_csv(people.reset_index()[["id", "split", "label", "text"]]))
+    if Path(cohort).suffix:  # a study file, which may have found a copy of its table
+        print("Read", *source_files(cohort, data)[1:], file=sys.stderr)
     print(summary(study), file=sys.stderr)
 
 

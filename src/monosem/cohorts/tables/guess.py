@@ -118,7 +118,7 @@ def missing_codes(
     low, high, step = scale.index[0], scale.index[-1], np.diff(scale.index).max()
     suspects = people[people.index.isin(_MISSING_CODES)]
     for number in suspects.index[suspects.index > high]:
-        high = number if number - high <= step else high
+        high = number if number - high <= step * (1 + (step > 1)) else high  # as in 1, 2, 4, 8
     for number in suspects.index[(suspects.index < low) & (suspects.index > 0)][::-1]:
         low = number
     scale, families = people.loc[low:high], set(map(_family, settled))
@@ -147,21 +147,24 @@ def _above(
 ) -> Verdict | None:
     low, high, held = scale.index[0], scale.index[-1], codes[number]
     gap = (number - high) / (high - low)
-    likely: Verdict = "missing" if in_use else "ask"
     ends_abruptly = scale.iloc[-1] >= max(5, scale.mean() / 2)
     if number - high <= 2 * step or number <= 1.4 * high:
         heaped = held >= max(5, scale.iloc[-1]) or number < 10 and ends_abruptly
-        return likely if heaped and codes.sum() < scale.sum() else None
+        if heaped and codes.sum() < scale.sum():
+            return "missing" if in_use and held > 4 else "ask"
+        return None
     is_run = len(codes) > 2 and any(code % 100 in (95, 96, 97, 98) for code in codes.index)
-    if held > 2 or is_run or number > 20 * high:
+    heaped = held > 2 and (number > 9 or ends_abruptly or held > 2 + 2 * scale.iloc[-1])
+    if heaped or is_run or number > 20 * high:
         return "missing"
     # A concentration, say, starts near zero and has a long tail. Most scores have a ceiling.
     lower = scale.loc[: 2 * high / 3].sum() > scale.sum() / 2
     if len(scale) > MOST_CODES and low <= high / 5 and lower:
-        return "keep" if len(scale) > 20 and not in_use else "ask"
+        return "keep" if len(scale) > 20 and number < 100 and not in_use else "ask"
     if number < 10 and not ends_abruptly:
-        return "ask" if in_use else "keep"
-    return "missing" if gap > 5 or codes.sum() > 2 or ends_abruptly and gap >= 2 else likely
+        return "ask" if in_use or held > 2 else "keep"
+    sure = in_use or gap > 5 or codes.sum() > 2 or ends_abruptly and gap >= 2
+    return "missing" if sure else "ask"
 
 
 def _below(
@@ -173,10 +176,12 @@ def _below(
     unbroken = number >= -9 and set(range(int(number), 0)) <= set(codes.index)
     steps_down = unbroken and low <= 1 and (-2 in codes.index or high <= 2 and low == 0)
     if steps_down or signed and gap <= 1:
-        return "ask" if in_use else None
+        heaped = bool(held > 2 + 1.5 * codes.get(number + 1, scale.iloc[0]))
+        return "ask" if heaped + in_use + (not unbroken) > 1 else None
     if signed:
         return "missing" if held > 2 or gap > 5 else "ask"
-    return "missing" if in_use or low >= 1 or number <= -7 or number < -2 and held > 2 else "ask"
+    out_of_place = number < -2 or (scale.index % 1 > 0).any()
+    return "missing" if in_use or low > 0 or number <= -7 or out_of_place and held > 2 else "ask"
 
 
 def is_identifier(names: Collection[str], values: pd.Series, kind: Kind | None) -> bool:

@@ -50,7 +50,10 @@ def read_new_people(
     for name in columns.keys() & layout.decimals.keys():
         values[name] = _rounded(values[name], layout.decimals[name], columns[name])
 
-    values = _at_training_precision(_only_people(values, table), like, table.path)
+    exact = _only_people(values, table)
+    values = _at_training_precision(exact, like)
+    if names := ", ".join(values.columns[(values != exact).any()]):
+        log.warning("%s: Rounded to the precision that training had: %s.", table.path, names)
     lengths = record_lengths(like.fields, values)
     where = f"{table.path}, line {lengths.idxmax()}: the record"
     check_limit("characters", int(lengths.max()), where, "Shorten its longest cell.")
@@ -73,7 +76,7 @@ def _one_row_each(source: Source[Layout], id: str) -> tuple[Source[Layout], pd.I
     return source, table.cells.index.difference(rows.index[~rows["own"]])
 
 
-def _at_training_precision(values: pd.DataFrame, like: Cohort, path: Path) -> pd.DataFrame:
+def _at_training_precision(values: pd.DataFrame, like: Cohort) -> pd.DataFrame:
     """To an encoder that met only whole years, 64.1 is not close to 64: it is three other tokens.
 
     A record of the cohort stays as it is, and so does a value that several people in it share.
@@ -92,8 +95,6 @@ def _at_training_precision(values: pd.DataFrame, like: Cohort, path: Path) -> pd
     if changed.any(axis=None):
         members = set(map(tuple, like.values[values.columns].to_numpy(dtype=object)))
         changed[[tuple(row) in members for row in values.to_numpy(dtype=object)]] = False
-    if names := ", ".join(values.columns[changed.any()]):
-        log.warning("%s: Rounded to the precision that training had: %s.", path, names)
     return values.mask(changed, rounded)
 
 
@@ -133,7 +134,7 @@ def _refuse_other_units(table: Table, like: Cohort, layout: Layout) -> None:
 
 def example_table(like: Cohort, layout: Layout, seed: int) -> pd.DataFrame:
     """A made-up person typical of each class, as a table of new people would hold them."""
-    values = made_up(like, seed).values
+    values = _at_training_precision(made_up(like, seed).values, like)
     for field in like.fields:
         codes = layout.fields[field.name].codes
         # A word is shown as its code only if it would otherwise be read as another code.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,9 +24,13 @@ from monosem.cohorts.tables.values import Source
 from monosem.errors import UserError
 
 Columns = dict[str, pd.Series]
-_VISITS = r"visit[ae]?|viscode2?|vnum|session|wave|time ?point|follow[ -]?up|event|besuch|welle"
+_VISITS = (
+    "visit[ae]?|viscode2?|vnum|session|wave|period|time ?point|follow[ -]?up|event|besuch|welle"
+    "|zeitpunkt"
+)
 _ABOUT_VISITS = re.compile(
-    rf"^(?!.*\b(per|last|next|until)\b)(.*({_VISITS}|\b(day|week|month|year)s?\b)|time$)"
+    r"^(?!.*\b(per|last|next|until|left|remaining|to(?! visit))\b)"
+    rf"(.*({_VISITS}|\b(day|week|month|year)s?\b)|time$)"
 )
 _VISIT_NUMBER = re.compile(
     rf"(study |nacc)?({_VISITS})[ .]?(no\.?|nr|num(ber)?)?"
@@ -50,45 +54,67 @@ _CONTROL = re.compile(
 )
 
 
+class _Agreement(NamedTuple):
+    kappa: float  # Cohen's: 0 by chance, and 1 if all pairs agree
+    spread: float  # of kappa, by chance
+
+    @property
+    def constant(self) -> bool:
+        return bool(self.kappa > max(0.85, 3 * self.spread))
+
+
+_UNKNOWN = _Agreement(np.nan, np.nan)
+
+
 def guess_id(columns: Columns, labels: pd.Series) -> tuple[str, str]:
     """The id's column, if there is one, or else a question.
 
     A person's id is taken even if it repeats, since a row's number would hide repeated visits.
     """
     filled = {name: cells[cells != ""] for name, cells in columns.items()}
-    full = {name: cells for name, cells in filled.items() if len(cells) > 0.9 * len(labels)}
-    distinct = {name: cells.unique() for name, cells in full.items()}
-    names = [name for name in full if len(distinct[name]) >= FEWEST_IDS]
-    coded = [name for name in names if all(map(is_code, distinct[name]))]
-    digits = [name for name in coded if not np.isnan(as_float(distinct[name][0]))]
-    words = [name for name in coded if name not in digits and not _is_date(distinct[name][0])]
-    headed = [name for name in names if ANY_ID.fullmatch(header_key(name))]
-    personal = [name for name in headed if PERSON_ID.fullmatch(header_key(name))]
-    records = [name for name in headed if _RECORD_ID.fullmatch(header_key(name))]
-    serial = [name for name in digits if is_identifier([name], full[name], "number")]
-    unique = [n for n in records + headed + words + serial if len(distinct[n]) == len(full[n])]
+    distinct = {name: cells.unique() for name, cells in filled.items()}
+    full = [name for name in columns if len(filled[name]) > _NEARLY_ALL * len(labels)]
+    rows_each = {
+        n: len(filled[n]) / len(distinct[n]) for n in full if len(distinct[n]) >= FEWEST_IDS
+    }
+    coded = [
+        n for n in rows_each if all(map(is_code, distinct[n])) and not _is_date(distinct[n][0])
+    ]
+    words = [name for name in coded if np.isnan(as_float(distinct[name][0]))]
+    serial = [n for n in coded if n not in words and is_identifier([n], filled[n], "number")]
+    personal, records, headed = (
+        [name for name in rows_each if header.fullmatch(header_key(name))]
+        for header in (PERSON_ID, _RECORD_ID, ANY_ID)
+    )
+    unique = [name for name in personal + records + headed + words + serial if rows_each[name] == 1]
     if personal and personal[0] in unique:
         return personal[0], ""
 
-    designed = dict(_repeated_by_design(columns, [n for n in coded if n not in unique]))
-    first = [name for name in names if name == next(iter(columns))]
-    verdicts = {
-        name: _who_shares(name, columns, labels, designed.get(name), name in headed + words)
-        for name in personal[:1] or dict.fromkeys([*headed, *designed, *words, *first])
-        if len(distinct[name]) < len(full[name])
-        and (name in personal + records or len(full[name]) <= _MOST_VISITS * len(distinct[name]))
+    repeating = [
+        name
+        for name in personal[:1] or dict.fromkeys([*headed, *words, *coded, *full[:1]])
+        if 1 < rows_each.get(name, 0) <= (np.inf if name in headed else _MOST_VISITS)
+        if name in headed or not _ABOUT_VISITS.search(header_key(name))
+    ]
+    partners = dict(_repeated_by_design(columns, repeating))
+    shared = {
+        name: _who_shares(name, columns, labels, partners.get(name, ""), name in headed + words)
+        for name in repeating
     }
-    proven = [name for name, verdict in verdicts.items() if verdict == "one person"]
-    unclear = [name for name, verdict in verdicts.items() if verdict == "unclear"]
-    nearly = [n for n in verdicts if len(distinct[n]) >= _NEARLY_ALL * len(full[n])]
-    nearly = [name for name in nearly if name in headed + words and verdicts[name] != "several"]
-    doubts = [name for name in unclear if name not in records or unique]
-    if proven or not personal and not doubts and unique:
-        return (proven + unique)[0], ""
-    named = personal or ([] if doubts else records + [name for name in nearly if name in headed])
-    if named and verdicts[named[0]] != "several":
+    proven = [name for name in shared if shared[name] == "one person"]
+    if proven:  # a measure that never changes is as constant as the id
+        return min(proven, key=lambda name: (name not in headed + words, rows_each[name])), ""
+    possible = [name for name in shared if shared[name] != "several"]
+    doubts = [name for name in possible if shared[name] == "unclear"]
+    doubts = [name for name in doubts if rows_each[name] <= _MOST_VISITS]
+    if not personal and unique and not doubts:
+        return unique[0], ""
+    # A few repeats prove nothing either way, so the header decides or else the user.
+    few = [n for n in possible if rows_each[n] < 1 / _NEARLY_ALL and n in headed + words]
+    named = personal or records * (not unique) or [n for n in few if n in headed and not unique]
+    if named and named[0] in possible:
         return named[0], ""
-    if not (doubts := named + doubts + nearly):
+    if not (doubts := named + doubts + few):
         return "", ""
     return "", (
         f"Several rows share a value of {doubts[0]!r}, and the rest of the table does not show "
@@ -102,32 +128,44 @@ def _is_date(cell: str) -> bool:
 
 
 def _who_shares(
-    name: str, columns: Columns, labels: pd.Series, partner: str | None, like_id: bool
+    name: str, columns: Columns, labels: pd.Series, partner: str, like_id: bool
 ) -> Literal["one person", "several", "unclear", "no sign"]:
     """Who is on the rows that share a value, by how the rest of those rows agree.
 
     `partner` is a column that tells them apart by design.
     """
-    if partner and _ABOUT_VISITS.search(header_key(partner)):
+    if _ABOUT_VISITS.search(header_key(partner)):
         return "one person"
     places = pd.factorize(columns[name].mask(columns[name] == ""))[0]
-    rows = np.argsort(places, stable=True)
+    rows = np.random.default_rng(0).permutation(len(places))  # neighbours are alike anyway
+    rows = rows[np.argsort(places[rows], stable=True)]
     same = (places[rows[1:]] == places[rows[:-1]]) & (places[rows[1:]] >= 0)
-    pairs = np.column_stack([rows[:-1], rows[1:]])[same][:_PAIRS]
-    others = {other: cells for other, cells in columns.items() if other not in {name, partner}}
-    found = pd.DataFrame({o: _agreement(cells, pairs) for o, cells in others.items()}, ["k", "sd"])
-    kappa, noise = (found.dropna(axis=1).loc[row] for row in found.index)
-    sexes = [o for o in kappa.index if _is_sex(o, columns[o])]
-    ages = [o for o in kappa.index if AGE.fullmatch(header_key(o))][:1]
-    constant = (kappa > 0.85) & (kappa > 3 * noise)
-    if sexes and kappa[sexes[0]] < 0.6:
+    pairs = np.column_stack([rows[:-1], rows[1:]])[same]
+    pairs = pairs[:: 1 + len(pairs) // _PAIRS]
+    others = [other for other in columns if other not in {name, partner}]
+    sexes = [other for other in others if _is_sex(other, columns[other])][:1]
+    ages = [other for other in others if AGE.fullmatch(header_key(other))][:1]
+    found = {other: _agreement(columns[other], pairs) for other in sexes + ages}
+    sex, age = (found[traits[0]] if traits else _UNKNOWN for traits in (sexes, ages))
+    if sex.kappa < 0.6:
         return "several"
-    mostly = kappa.median() > 0.3 and kappa.mean() > 3 * noise.mean() / len(kappa) ** 0.5
-    mostly &= (kappa[ages] > 0.3).all()
-    if constant[sexes].any() or (like_id or partner) and (mostly or constant[ages].any()):
+    if not (like_id or partner or sex.constant or age.constant):
+        return "no sign"
+    rest = [_agreement(columns[other], pairs) for other in others] or [_UNKNOWN]
+    kappas, spreads = pd.DataFrame(rest).dropna().T.to_numpy()
+    mostly = len(kappas) and np.median(kappas) > 0.3 and not age.kappa < 0.3
+    mostly = mostly and kappas.sum() > 3 * np.linalg.norm(spreads)
+    # A plain number may be computed from age and sex, so it needs the rest to agree as well.
+    signs = (sex.constant or age.constant, mostly)
+    if any(signs) if like_id or partner else sex.constant and mostly:
         # A case and their matched control agree on all but the label.
-        return "unclear" if _agreement(labels, pairs)[0] < -0.6 else "one person"
-    return "unclear" if partner or like_id and constant.any() else "no sign"
+        return "unclear" if _agreement(labels, pairs).kappa < -0.6 else "one person"
+    doubt = (
+        any(other.constant for other in rest)
+        if like_id
+        else age.constant and (mostly or sex.constant)
+    )
+    return "unclear" if partner or doubt else "no sign"
 
 
 def _is_sex(name: str, cells: pd.Series) -> bool:
@@ -135,8 +173,8 @@ def _is_sex(name: str, cells: pd.Series) -> bool:
     return bool(_SEX.fullmatch(header_key(name))) or len(spellings) == 2 and spellings <= _SEXES
 
 
-def _agreement(cells: pd.Series, pairs: np.ndarray) -> tuple[float, float]:
-    """Cohen's kappa of the pairs of rows, and its spread by chance. Numbers need only be close."""
+def _agreement(cells: pd.Series, pairs: np.ndarray) -> _Agreement:
+    """How alike the cells are in each pair of rows. Numbers need only be close."""
     anybody = np.random.default_rng(0).integers(len(cells), size=(_PAIRS, 2))
     distances = []
     for rows in (pairs, anybody):
@@ -146,13 +184,13 @@ def _agreement(cells: pd.Series, pairs: np.ndarray) -> tuple[float, float]:
         apart = np.nan_to_num(abs(numbers[:, 0] - numbers[:, 1]), nan=1e300)
         distances.append(apart * (both[:, 0] != both[:, 1]))
     if not all(map(len, distances)):
-        return np.nan, np.nan
+        return _UNKNOWN
     close = np.quantile(distances[1], 0.25, method="lower") % 1e300  # words must be equal
     found, chance = ((apart <= close).mean() for apart in distances)
     if chance > 0.8:
-        return np.nan, np.nan
+        return _UNKNOWN
     variance = max(chance, 0.05) / (1 - chance) / len(distances[0])
-    return (found - chance) / (1 - chance), variance**0.5
+    return _Agreement((found - chance) / (1 - chance), variance**0.5)
 
 
 def _repeated_by_design(columns: Columns, names: list[str]) -> Iterator[tuple[str, str]]:
@@ -165,6 +203,7 @@ def _repeated_by_design(columns: Columns, names: list[str]) -> Iterator[tuple[st
         own, rows = codes[name], len(codes[name])
         for other in visits if own.max() * _MOST_VISITS >= rows else []:
             ties = pairs[name] * pairs[other] / (rows * (rows - 1) / 2)
+            ties *= 3 if _VISIT_NUMBER.fullmatch(header_key(other)) else 1  # less proof will do
             if ties >= _TIES_BY_CHANCE and len(pd.unique(own * rows + codes[other])) == rows:
                 yield name, other
                 break
@@ -208,9 +247,10 @@ def guess_visit(table: Table, columns: Columns, id: str) -> tuple[list[str], str
     found = found or weak
     for names, firsts in found.items():
         rivals = [theirs for other, theirs in found.items() if other != names]
-        if not rivals or any(firsts.isin(theirs).mean() >= _NEARLY_ALL for theirs in rivals):
+        backed = not rivals or any(firsts.isin(theirs).mean() >= _NEARLY_ALL for theirs in rivals)
+        if backed and all(firsts.isin(youngest).mean() > 0.1 for youngest in weak.values()):
             return list(names), ""
-    lines = [f"`visit: {quoted(n[0] if len(n) == 1 else n)}`" for n in found | counters]
+    lines = [f"`visit: {quoted(n[0] if len(n) == 1 else n)}`" for n in found | weak | counters]
     return [], bool(lines) * (
         f"Several rows share a value of {id!r}, and the table does not show which is the earliest. "
         f"Add {' or '.join(lines)} to the study file, with the column that "
@@ -258,7 +298,8 @@ def event_order(table: Table, id: str) -> list[str]:
         order = list(sorter.static_order())
         opening = [NAMED_VISITS.get(visit_key(name), 0) < 0 for name in order]
         # Otherwise somebody has sorted the rows, and their order says nothing.
-        if opening[0] or not any(opening) and order != sorted(order):
+        rising = not as_float(rows["id"].iloc[0]) > as_float(rows["id"].iloc[-1])
+        if opening[0] or not any(opening) and rising and order != sorted(order):
             return order
     return []
 

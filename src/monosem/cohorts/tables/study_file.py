@@ -175,7 +175,7 @@ def _located(table: Path, study: Path, drafted: datetime | None) -> Path:
     tails = [Path(*table.parts[start:]) for start in range(1, len(table.parts))]
     places = [folder / tail for tail in tails] + [folder.parent / tail for tail in tails[:-1]]
     found = [place for place in places if table.is_absolute() and place.is_file()]
-    if not found or named.is_file() and any(map(named.samefile, found[:1])):
+    if not found or named.is_file() and named.samefile(found[0]):
         return checked_file(named)
     copy = checked_file(found[0])
     if not named.is_file():

@@ -203,7 +203,7 @@ def _header(sheet: Sheet, required: Sequence[str], aliases: Mapping[str, str]) -
         return len(wanted & keys), begun, sum(map(bool, rows[place]))
 
     top = max(range(len(rows[:TOP_ROWS])), key=fit)
-    own, below = rows[top], rows[top + 1 :]
+    above, own, below = rows[top - 1] if top else [], rows[top], rows[top + 1 :]
     uses = Counter(map(header_key, own))
     repeated = [bool(cell) and uses[header_key(cell)] > 1 for cell in own]
     ids = [n for n, row in enumerate(below[:2]) if "".join(row[:1]).startswith('{"ImportId"')]
@@ -211,8 +211,8 @@ def _header(sheet: Sheet, required: Sequence[str], aliases: Mapping[str, str]) -
     if ids == [1] or not ids and below and _is_second_header(own, below[0], below[1:]):
         span, both = range(top, top + 2), _joined(own, below[0])
         own = own + [""] * (len(both) - len(own))
-    elif top and any(repeated) and any(rows[top - 1][1:]):
-        span, both = range(top - 1, top + 1), _joined(rows[top - 1], own)[: len(own)]
+    elif any(above[1:]) and (any(repeated) or "" in own and any(own) and all(_joined(above, own))):
+        span, both = range(top - 1, top + 1), _joined(above, own)[: len(own)]
     wordings = both if len(span) > 1 else [""] * len(own)
     if span.stop > top + 1 and all(own + below[0]):  # names, and then questions or labels
         wordings = below[0] + own[len(below[0]) :]
