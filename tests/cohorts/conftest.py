@@ -39,6 +39,18 @@ def load_table(tmp_path):
 
 
 @pytest.fixture
+def load_file(tmp_path):
+    """Draft a study for a file that a test has written, and load it unedited."""
+
+    def load(name, label="Group"):
+        text = draft_study(tmp_path / name, label, None)
+        (tmp_path / "study.yml").write_text(text, encoding="utf-8")
+        return load_study(str(tmp_path / "study.yml"), None, RecordSettings(), 0)
+
+    return load
+
+
+@pytest.fixture
 def steps():
     """The steps of a study whose reason has certain words."""
     return lambda study, words: [step for step in study.flow if words in step.reason]

@@ -1,5 +1,7 @@
 """Each test adds one quirk, for the person with RID 900, to a plain hand-written download."""
 
+import csv
+
 import pandas as pd
 import pytest
 
@@ -116,6 +118,16 @@ def test_the_remote_studys_tables_are_no_second_download(download):
     for name in ("RMT_PTDEMOG", "All_Subjects_RMT_FAQ_05Mar2024", "REMOTE_DATADIC"):
         (folder / f"{name}.csv").touch()
     assert {path.stem for path in source_files("adni", folder)} == set(PLAIN)
+
+
+def test_doubled_quotes_and_gzip_change_nothing(download):
+    folder = download()
+    expected = person(folder)
+    quoted = pd.read_csv(folder / "DXSUM.csv").to_csv(index=False, quoting=csv.QUOTE_ALL)
+    (folder / "DXSUM.csv").write_text(quoted.replace('"', '""'))
+    pd.read_csv(folder / "FAQ.csv").to_csv(folder / "FAQ.csv.gz", index=False)
+    (folder / "FAQ.csv").unlink()
+    assert person(folder) == expected
 
 
 def test_a_person_who_rolls_over_is_described_at_the_first_baseline(download):

@@ -79,3 +79,19 @@ def test_test_patients_play_no_part_in_the_check(load_table):
     tested = (load_table(people()).cohorts["iid"].parts == "test").to_numpy()
     study = load_table(people(copy=np.where(tested, (LEVEL + 1) % 3, LEVEL)))
     assert "copy" not in study.cohorts["iid"].values
+
+
+def test_a_code_with_a_few_slips_stays_out_and_proxies_are_pointed_out(load_table, steps):
+    rows, ill = np.arange(180), LEVEL > 0
+    columns = {
+        "icd": np.where(
+            ill | (rows < 15), np.take(["F00", "G30.0", "G30.1"], rows // 3 % 3), "Z00"
+        ),
+        "stage": np.where(ill, 0.5 * (1 + rows // 3 % 4), 0.5 * (rows < 15)),
+        "drug": np.where(ill & (rows % 10 < 7), "yes", "no"),
+        "group_at_referral": NOISE.round(),
+    }
+    study = load_table(people(**columns).assign(Group=np.where(ill, "ill", "Control")))
+    assert steps(study, "Restates")[0].fields == ("icd",)
+    assert steps(study, "proxy")[0].fields == ("stage", "drug", "group_at_referral")
+    assert list(study.cohorts["iid"].values) == ["age", "stage", "drug", "group_at_referral"]

@@ -156,3 +156,37 @@ def test_values_that_training_never_met_are_named_and_no_others(own, untidy):
     ]
     ages = training.values.Age.astype(int)
     assert found.training[0] == f"{ages.min()} to {ages.max()}"
+
+
+@pytest.fixture
+def measured(table, load_table):
+    """Whole years but for three people, a dose that is mostly zero, a change, and a count."""
+    table = table[["Subject ID", "Group", "Age"]].astype({"Age": float})
+    table.loc[:2, "Age"] = 64.1, 70.25, 81.5
+    table["dose"] = [0] * 56 + [0.25, 1.75, 0.35, 2.15]
+    table["change"] = [-1.5, -0.2, 0, 0.4, 1.1, 2.3, 0.7, "<-2", 3.2, 1.9] * 6
+    table["falls"] = [1, 2, 3, 4, 0] * 12
+    return table, load_table(table)
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "value"),
+    [
+        ("Age", 64.1, "64"),
+        ("Age", 64.9, "65"),
+        ("Age", ">89", "89"),
+        ("dose", 0.4567, "0.46"),
+        ("change", -0.04, "0"),
+        ("change", "<0.26", "0.3"),
+        ("falls", "never", "0"),
+    ],
+)
+def test_a_new_number_is_written_as_training_wrote_its_field(name, cell, value, measured):
+    table, study = measured
+    assert read(table[5:6].assign(**{name: cell}), study)[name].item() == value
+
+
+def test_somebody_from_the_cohort_keeps_their_own_decimals(measured):
+    table, study = measured
+    assert list(read(table, study).Age[:3]) == ["64.1", "70.25", "81.5"]
+    assert_as_in_training(read(table, study), study)

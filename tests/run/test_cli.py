@@ -65,6 +65,26 @@ def test_prepare_prints_everybody_with_the_finest_class():
     assert sorted(people[people.split != "ood"].label.value_counts()) == [441, 1143, 1207]
 
 
+def test_new_and_prepare_end_with_the_same_account_of_the_table(tmp_path):
+    people = {"id": range(40), "dx": ["", *["well", "ill", "well"] * 13], "dx_date": [1, 2] * 20}
+    pd.DataFrame(people).to_csv(tmp_path / "t.csv", index=False)
+    drafted = monosem("new", tmp_path / "t.csv", "--label", "dx")
+    assert "40 rows read, 39 people kept" in drafted.stderr
+    assert "Dropped 1. No label." in drafted.stderr
+    assert drafted.stderr.endswith("a proxy of the label: dx_date.\n")
+    (tmp_path / "study.yml").write_text(drafted.stdout)
+    assert monosem("prepare", "--cohort", tmp_path / "study.yml").stderr.endswith(drafted.stderr)
+
+
+def test_new_prints_a_draft_that_needs_an_answer_and_says_so(tmp_path):
+    people = {"id": range(40), "dx": ["well", "ill"] * 20, "x": [-1, *range(39)]}
+    pd.DataFrame(people).to_csv(tmp_path / "t.csv", index=False)
+    drafted = monosem("new", tmp_path / "t.csv", "--label", "dx")
+    (tmp_path / "study.yml").write_text(drafted.stdout)
+    refused = monosem("prepare", "--cohort", tmp_path / "study.yml", status=2)
+    assert '`missing: ["-1"]`' in drafted.stderr and '`missing: ["-1"]`' in refused.stderr
+
+
 @pytest.mark.parametrize("scale", SCALES)
 def test_a_change_touches_one_setting_and_keeps_the_scales_others(scale):
     usual = flatten(load_settings(scale).model_dump())

@@ -103,6 +103,12 @@ def test_a_result_does_not_depend_on_who_else_is_in_the_table(loaded, monkeypatc
     assert "".join(together.csv()) == together.attributions.to_csv(index=False)
 
 
+def test_a_decimal_that_training_never_had_changes_no_explanation(loaded):
+    name = next(field.name for field in COHORT.fields if field.kind == "number")
+    nudged = NEW.assign(**{name: NEW[name].astype(float) + 0.001})
+    assert loaded.explain(nudged).attributions.equals(loaded.explain(NEW).attributions)
+
+
 def test_feo_sends_each_person_through_the_encoder_once(loaded):
     seen = []
     with loaded.classifier.encoder.register_forward_hook(lambda *a: seen.append(len(a[2][0]))):

@@ -12,12 +12,20 @@ from monosem.cohorts.tables.cells import evident, header_key, plain, read_number
 from monosem.cohorts.tables.files import Labels
 from monosem.cohorts.tables.guess import (
     NOT_TAKEN,
+    PERSON_ID,
     Verdict,
     guess_kind,
     is_identifier,
     missing_codes,
 )
-from monosem.cohorts.tables.roles import AGE, controls_first, event_order, guess_id, guess_visit
+from monosem.cohorts.tables.roles import (
+    AGE,
+    RECORD_ID,
+    controls_first,
+    event_order,
+    guess_id,
+    guess_visit,
+)
 from monosem.cohorts.tables.roster import form_columns
 from monosem.cohorts.tables.study_file import MISSING, Conventions, Kind, quoted
 from monosem.cohorts.tables.table import UNNAMED, Table, read_table
@@ -28,7 +36,7 @@ _YES_NO = {"yes": "yes", "no": "no", "true": "yes", "false": "no", "y": "yes", "
 _NO_ID = '# No id column was found, so each row is taken to be another person.\n# id: "id"'
 _TEMPLATE = """\
 # A monosem study file. Read it through, then run: make book COHORT=<this file>
-# docs/your-table.md describes every key.
+# docs/your-table.md describes every key. Answer an `ask` by adding the line that it names.
 table: {table}
 drafted: {drafted}  # by this, a copy of the table beside a copy of this file is known
 {sheet}
@@ -111,7 +119,8 @@ def _people(
     columns, forms = {name: table.column(name)[labels.index] for name in names}, form_columns(table)
     visit, order, questions = list[str](), list[str](), {}
     if not id and any(forms):
-        id = next(name for name in names if not name.startswith(UNNAMED))  # so REDCap has it
+        headed = [name for name in names if RECORD_ID.fullmatch(header_key(name))]
+        id = next(n for n in headed + names if not n.startswith(UNNAMED))  # REDCap has it first
     if not id and len(labels):
         id, questions["id"] = guess_id(columns, labels)
     if forms.event:
@@ -129,6 +138,8 @@ def _people(
         lines += [f"visit_order: {quoted(order)}  # as the export lists them"]
     lines += [f"ask: {quoted({key: text})}" for key, text in questions.items() if text]
     unused = {id, *forms, *(name for name in visit if not AGE.fullmatch(header_key(name)))}
+    if questions.get("id"):  # whatever the answer, this column describes nobody
+        unused |= {name for name in names if PERSON_ID.fullmatch(header_key(name))}
     return id, unused, "\n".join(lines)
 
 

@@ -70,7 +70,9 @@ _MOSTLY = 0.9
 def guess_kind(counts: pd.Series) -> tuple[Kind, list[str]]:
     """The kind of a column, from each cell's count, and the words among its numbers or dates."""
     cells = [cell for cell in counts.index.tolist() if not is_blank(cell)]
-    words = sorted(cell for cell in cells if not _DIGIT.search(cell))
+    words = sorted(cell for cell in cells if not any(read_number(cell)))
+    if counts[words].sum() > 0.05 * counts[cells].sum() or len(cells) - len(words) <= MOST_CODES:
+        words = [cell for cell in words if not _DIGIT.search(cell)]  # 120/80 is no slip
     rest = counts[cells].drop(words)
     meant = [word for word in words if not NOT_TAKEN.fullmatch(value_key(word))]
     few_words = len(meant) <= 3 < len(rest) and rest.sum() > counts[meant].sum()

@@ -81,9 +81,10 @@ def _point_out(cohort: Cohort, source: Source[StudyFile], flow: Flow) -> None:
 def _early_events(source: Source[StudyFile], lines: pd.Index) -> tuple[str, ...]:
     """REDCap's events before the usual one of the label, so that new people are read as far."""
     study, event = source.study, form_columns(source.table).event
-    if not event or source.table.origins is None or len(lines) == len(source.table.cells):
+    if not event or source.table.origins is None:
         return ()
-    events = source.known(event)
+    ids = source.known(study.id)
+    events = source.known(event, ids.index[ids.duplicated(keep=False)])
     times = visit_times(source, study.visit or [event], events.index).groupby(events).median()
     usual = events[events.index.isin(lines)].mode()
     return tuple(times.index[times < times[usual].min()])
@@ -183,7 +184,8 @@ def _with_zeros(source: Source, columns: dict[str, Column], lines: pd.Index) -> 
     """The columns, with `none` as the code for 0 among counts. Far from 0, it marks a gap."""
     counts, unclear, marks_gaps = {}, {}, False
     for name, column in columns.items():
-        if column.kind != "number" or "none" in map(value_key, [*column.codes, *column.missing]):
+        listed = map(value_key, [*column.codes, *column.missing, *source.study.missing])
+        if column.kind != "number" or "none" in listed:
             continue
         cells = source.known(name, lines)
         distinct = cells.unique().tolist()

@@ -43,7 +43,7 @@ AGE = re.compile(
 )
 _SEX = re.compile(r"(pt|patient )?(sex[eo]?|gender|geschlecht|sesso|geslacht|пол|性别|性別)")
 _SEXES = {"m", "f", "w", "male", "female", "man", "woman"}
-_RECORD_ID = re.compile(r"((record|case|study) ?)?id")
+RECORD_ID = re.compile(r"((record|case|study) ?)?id")
 _MOST_VISITS = 20
 _TIES_BY_CHANCE = 15  # where chance would give this many, having none is by design
 _PAIRS = 2_000  # of rows, which is plenty to measure their agreement
@@ -84,33 +84,39 @@ def guess_id(columns: Columns, labels: pd.Series) -> tuple[str, str]:
     serial = [n for n in coded if n not in words and is_identifier([n], filled[n], "number")]
     personal, records, headed = (
         [name for name in rows_each if header.fullmatch(header_key(name))]
-        for header in (PERSON_ID, _RECORD_ID, ANY_ID)
+        for header in (PERSON_ID, RECORD_ID, ANY_ID)
     )
     unique = [name for name in personal + records + headed + words + serial if rows_each[name] == 1]
     if personal and personal[0] in unique:
         return personal[0], ""
 
+    like_ids = headed + words
     repeating = [
         name
-        for name in personal[:1] or dict.fromkeys([*headed, *words, *coded, *full[:1]])
+        for name in personal[:1] or dict.fromkeys([*like_ids, *coded, *full[:1]])
         if 1 < rows_each.get(name, 0) <= (np.inf if name in headed else _MOST_VISITS)
         if name in headed or not _ABOUT_VISITS.search(header_key(name))
     ]
     partners = dict(_repeated_by_design(columns, repeating))
+    sexes = [name for name in columns if _is_sex(name, distinct[name])]
+    ages = [name for name in columns if AGE.fullmatch(header_key(name))]
+    traits = [columns[names[0]] if names else labels.str[:0] for names in (sexes, ages)]
     shared = {
-        name: _who_shares(name, columns, labels, partners.get(name, ""), name in headed + words)
+        name: _who_shares(
+            name, columns, [*traits, labels], partners.get(name, ""), name in like_ids
+        )
         for name in repeating
     }
     proven = [name for name in shared if shared[name] == "one person"]
     if proven:  # a measure that never changes is as constant as the id
-        return min(proven, key=lambda name: (name not in headed + words, rows_each[name])), ""
+        return min(proven, key=lambda name: (name not in like_ids, rows_each[name])), ""
     possible = [name for name in shared if shared[name] != "several"]
     doubts = [name for name in possible if shared[name] == "unclear"]
     doubts = [name for name in doubts if rows_each[name] <= _MOST_VISITS]
     if not personal and unique and not doubts:
         return unique[0], ""
     # A few repeats prove nothing either way, so the header decides or else the user.
-    few = [n for n in possible if rows_each[n] < 1 / _NEARLY_ALL and n in headed + words]
+    few = [n for n in possible if rows_each[n] < 1 / _NEARLY_ALL and n in like_ids]
     named = personal or records * (not unique) or [n for n in few if n in headed and not unique]
     if named and named[0] in possible:
         return named[0], ""
@@ -128,11 +134,11 @@ def _is_date(cell: str) -> bool:
 
 
 def _who_shares(
-    name: str, columns: Columns, labels: pd.Series, partner: str, like_id: bool
+    name: str, columns: Columns, traits: list[pd.Series], partner: str, like_id: bool
 ) -> Literal["one person", "several", "unclear", "no sign"]:
     """Who is on the rows that share a value, by how the rest of those rows agree.
 
-    `partner` is a column that tells them apart by design.
+    `traits` are sex, age and the label. `partner` is a column that tells them apart by design.
     """
     if _ABOUT_VISITS.search(header_key(partner)):
         return "one person"
@@ -142,34 +148,28 @@ def _who_shares(
     same = (places[rows[1:]] == places[rows[:-1]]) & (places[rows[1:]] >= 0)
     pairs = np.column_stack([rows[:-1], rows[1:]])[same]
     pairs = pairs[:: 1 + len(pairs) // _PAIRS]
-    others = [other for other in columns if other not in {name, partner}]
-    sexes = [other for other in others if _is_sex(other, columns[other])][:1]
-    ages = [other for other in others if AGE.fullmatch(header_key(other))][:1]
-    found = {other: _agreement(columns[other], pairs) for other in sexes + ages}
-    sex, age = (found[traits[0]] if traits else _UNKNOWN for traits in (sexes, ages))
+    sex, age, label = (_agreement(cells, pairs) for cells in traits)
+    age = _UNKNOWN if traits[1] is columns[name] else age
     if sex.kappa < 0.6:
         return "several"
     if not (like_id or partner or sex.constant or age.constant):
         return "no sign"
-    rest = [_agreement(columns[other], pairs) for other in others] or [_UNKNOWN]
-    kappas, spreads = pd.DataFrame(rest).dropna().T.to_numpy()
+    rest = [_agreement(columns[other], pairs) for other in columns if other not in {name, partner}]
+    kappas, spreads = pd.DataFrame([*rest, _UNKNOWN]).dropna().T.to_numpy()
     mostly = len(kappas) and np.median(kappas) > 0.3 and not age.kappa < 0.3
     mostly = mostly and kappas.sum() > 3 * np.linalg.norm(spreads)
     # A plain number may be computed from age and sex, so it needs the rest to agree as well.
     signs = (sex.constant or age.constant, mostly)
     if any(signs) if like_id or partner else sex.constant and mostly:
         # A case and their matched control agree on all but the label.
-        return "unclear" if _agreement(labels, pairs).kappa < -0.6 else "one person"
-    doubt = (
-        any(other.constant for other in rest)
-        if like_id
-        else age.constant and (mostly or sex.constant)
-    )
-    return "unclear" if partner or doubt else "no sign"
+        return "unclear" if label.kappa < -0.6 else "one person"
+    if partner or like_id and any(other.constant for other in rest):
+        return "unclear"
+    return "unclear" if age.constant and (sex.constant or mostly) else "no sign"
 
 
-def _is_sex(name: str, cells: pd.Series) -> bool:
-    spellings = {cell.lower() for cell in cells.unique()[:5]} - {""}
+def _is_sex(name: str, distinct: Sequence[str]) -> bool:
+    spellings = {cell.lower() for cell in distinct[:5]}
     return bool(_SEX.fullmatch(header_key(name))) or len(spellings) == 2 and spellings <= _SEXES
 
 
@@ -246,15 +246,15 @@ def guess_visit(table: Table, columns: Columns, id: str) -> tuple[list[str], str
         return unordered[:1], ""
     found = found or weak
     for names, firsts in found.items():
-        rivals = [theirs for other, theirs in found.items() if other != names]
-        backed = not rivals or any(firsts.isin(theirs).mean() >= _NEARLY_ALL for theirs in rivals)
+        rivals = [firsts.isin(theirs).mean() for other, theirs in found.items() if other != names]
+        numbered = bool(_VISIT_NUMBER.fullmatch(header_key(names[0])))
+        backed = max(rivals, default=1) >= _NEARLY_ALL or numbered and min(rivals) > 0.1
         if backed and all(firsts.isin(youngest).mean() > 0.1 for youngest in weak.values()):
             return list(names), ""
     lines = [f"`visit: {quoted(n[0] if len(n) == 1 else n)}`" for n in found | weak | counters]
     return [], bool(lines) * (
         f"Several rows share a value of {id!r}, and the table does not show which is the earliest. "
-        f"Add {' or '.join(lines)} to the study file, with the column that "
-        "puts a person's rows in order."
+        f"Add {' or '.join(lines)} to the study file, with the column that puts them in order."
     )
 
 

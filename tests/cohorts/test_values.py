@@ -1,0 +1,126 @@
+"""Codes, words and bounds among numbers, and columns that name somebody."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import datasets
+
+from monosem.errors import UserError
+
+UNKNOWN = "unknown"
+MMSE = [30] * 12 + [*range(18, 30)] * 3
+
+
+def written(load_table, table, cells, name="x", more=""):
+    """The values that a column of these cells, repeated to fill the table, is given."""
+    study = load_table(table.assign(**{name: (list(cells) * 60)[:60]}), more)
+    return study.cohorts["iid"].values[name].tolist()[: len(cells)]
+
+
+@pytest.mark.parametrize(
+    ("scale", "codes"),
+    [
+        (MMSE, [88, 95, 96, 97, 98, -4]),
+        (MMSE + MMSE[:11], [99]),
+        (range(40, 300, 5), [995, 996, 998]),
+        (np.arange(18, 35, 0.4).round(1), [888.8] * 3),
+        ([0, 1, 2, 3] * 12, [8, 8, 8, 9, 9, 9, -4, -4, -4]),
+        (range(45, 100), [-1]),
+    ],
+)
+def test_codes_beside_a_scale_are_missing(scale, codes, table, load_table):
+    values = written(load_table, table, [*codes, *scale][:60])
+    assert [value == UNKNOWN for value in values] == [i < len(codes) for i in range(len(values))]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("crp", [88, 99, *range(1, 30), *range(1, 30)]),
+        ("score change", [-4, -1, *[*range(9)] * 6]),
+        ("x", [-2, -1, 0, 1, 2, 3, 4]),
+        ("x", [99, *range(60, 90), *range(60, 89)]),
+        ("x", [92, 94, 95, 96, 97, 98, 99]),
+        ("x", [0, 1, 2, 4, 8]),
+    ],
+)
+def test_values_that_look_like_codes_are_kept(name, cells, table, load_table):
+    assert written(load_table, table, cells, name) == list(map(str, cells))
+
+
+def test_a_number_that_may_be_either_is_asked_about_and_one_line_answers(table, load_table):
+    cells = [-1, *range(9)]
+    with pytest.raises(UserError, match=r"'x' holds -1.*`missing: \[\"-1\"\]`.*`missing: \[\]`"):
+        written(load_table, table, cells)
+    assert written(load_table, table, cells, more='    missing: ["-1"]')[0] == UNKNOWN
+    assert written(load_table, table, cells, more="    missing: []")[0] == "-1"
+
+
+def test_a_code_that_other_columns_settle_needs_no_question(table, load_table):
+    table.loc[:3, "weight_kg"] = -1
+    assert written(load_table, table, [-1, *range(9)])[0] == UNKNOWN
+
+
+@pytest.mark.parametrize(
+    ("cells", "value"),
+    [
+        (["none", 1, 2, 3, 4], "0"),
+        (["keine", 1, 2, 3, 4], "0"),
+        (["daily", "never", 1, 2, 3, 4, 5], "daily"),
+        (["None", *range(60, 80)], UNKNOWN),
+        (["not done", *range(10, 30)], UNKNOWN),
+    ],
+)
+def test_a_word_among_numbers_keeps_its_meaning(cells, value, table, load_table):
+    assert written(load_table, table, cells)[0] == value
+
+
+@pytest.mark.parametrize("word", ["none", "negative", "about 3"])
+def test_a_word_of_unclear_meaning_is_asked_about(word, table, load_table):
+    cells = [word, *np.arange(0, 29.5, 0.5)]
+    with pytest.raises(UserError, match=f"column 'x', line 2.*`codes: {{\"{word}\": "):
+        written(load_table, table, cells)
+    assert written(load_table, table, cells, more=f'    codes: {{"{word}": 0}}')[0] == "0"
+
+
+@pytest.mark.parametrize(("cell", "value"), [("<5", "5"), ("≥ 90", "90"), ("90+", "90")])
+def test_a_bound_leaves_the_column_a_number(cell, value, table, load_table, steps):
+    study = load_table(table.assign(x=[cell, *range(10, 39)] * 2))
+    cohort = study.cohorts["iid"]
+    assert (cohort.fields[-1].kind, cohort.values["x"].iloc[0]) == ("number", value)
+    assert steps(study, "bound")[0].people == 2
+
+
+def test_a_bound_among_a_few_options_is_one_of_them(table, load_table):
+    assert written(load_table, table, [0, 1, 2, "3+"]) == ["0", "1", "2", "3+"]
+
+
+SURNAMES = [f"{a}{b}ov" for a in "BDFGKLMNPR" for b in ("an", "el", "ir", "on", "ul", "yt")]
+BIRTHDAYS = pd.date_range("1935-03-14", periods=60, freq="171D")
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("name_first", ["Ann", "Bo", "Cy"] * 20),
+        ("pt_lastname", ["ng", "li", "wu"] * 20),
+        ("sukunimi", SURNAMES),
+        ("Geburtsdatum", (BIRTHDAYS + pd.Timedelta(60 * 365, "D")).strftime("%d.%m.%Y")),
+        ("syntymä", BIRTHDAYS),
+    ],
+)
+def test_names_and_birthdays_stay_out(name, cells, table, load_table, steps):
+    assert steps(load_table(table.assign(**{name: cells})), "Identifies")[0].fields == (name,)
+
+
+def test_names_of_things_and_facts_of_birth_stay_in(table, load_table):
+    things = dict.fromkeys(["drug_name", "dept name", "birthplace"], ["Al", "Bo", "Cy", "Di"] * 15)
+    columns = things | {"birth_weight": range(3000, 4800, 30)}
+    assert columns.keys() <= set(load_table(table.assign(**columns)).cohorts["iid"].values)
+
+
+@pytest.mark.parametrize("name", ["wine", "breast_cancer", "iris"])
+def test_a_clean_public_table_loses_nothing_and_draws_no_question(name, load_table):
+    table = getattr(datasets, f"load_{name}")(as_frame=True).frame
+    values = load_table(table.rename(columns={"target": "Group"})).cohorts["iid"].values
+    np.testing.assert_allclose(values.astype(float), table.drop(columns="target"))
