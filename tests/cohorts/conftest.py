@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from monosem.cohorts.draft import draft_study
 from monosem.cohorts.load import load_study
 from monosem.cohorts.settings import RecordSettings
+from monosem.cohorts.tables.draft import draft_study
 
 
 @pytest.fixture
@@ -33,6 +33,18 @@ def load_table(tmp_path):
         text = draft_study(tmp_path / "table.csv", "Group", id)
         assert edit[0] in text
         (tmp_path / "study.yml").write_text(text.replace(*edit) + more, encoding="utf-8")
+        return load_study(str(tmp_path / "study.yml"), None, RecordSettings(), 0)
+
+    return load
+
+
+@pytest.fixture
+def load_file(tmp_path):
+    """Draft a study for a file that a test has written, and load it unedited."""
+
+    def load(name, label="Group"):
+        text = draft_study(tmp_path / name, label, None)
+        (tmp_path / "study.yml").write_text(text, encoding="utf-8")
         return load_study(str(tmp_path / "study.yml"), None, RecordSettings(), 0)
 
     return load

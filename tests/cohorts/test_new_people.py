@@ -5,12 +5,11 @@ import pytest
 from monosem.cohorts.disclosure import made_up
 from monosem.cohorts.limits import LIMITS
 from monosem.cohorts.load import load_study
-from monosem.cohorts.new_people import example_table, read_new_people
-from monosem.cohorts.nhanes.files import nhanes_files
-from monosem.cohorts.own.layout import Layout
+from monosem.cohorts.nhanes.load import nhanes_files
 from monosem.cohorts.settings import RecordSettings
 from monosem.cohorts.simulator.load import write_simulated
-from monosem.cohorts.unusual import unusual_values
+from monosem.cohorts.tables.new_people import example_table, read_new_people, unusual_values
+from monosem.cohorts.tables.study_file import Layout
 from monosem.errors import UserError
 
 
@@ -36,7 +35,7 @@ def untidy(table):
 @pytest.fixture
 def own(untidy, load_table):
     coded = '    wording: "sex"\n    kind: number'
-    words = '    wording: "sex"\n    kind: category\n    codes: {1: 2, 2: woman}\n    missing: 9'
+    words = '    wording: "sex"\n    kind: category\n    codes: {1: 2, 2: woman}'
     return load_table(untidy, edit=(coded, words))
 
 
@@ -91,11 +90,14 @@ def test_adnis_codes_are_read_and_pounds_are_refused(adni):
         read(row.assign(VSWTUNIT=1), adni[0])
 
 
-def test_the_example_is_read_back_as_the_people_that_it_shows(own, adni, tmp_path):
+def test_the_example_is_read_back_as_the_people_that_it_shows(own, adni, tmp_path, caplog):
     for study in (own, adni[0]):
         cohort = study.cohorts["iid"]
         example_table(cohort, Layout(**study.layout), 0).to_csv(tmp_path / "e.csv", index=False)
-        assert read(tmp_path / "e.csv", study).to_dict() == made_up(cohort, 0).values.to_dict()
+        values, shown = read(tmp_path / "e.csv", study), made_up(cohort, 0).values
+        assert "Rounded" not in caplog.text
+        assert values.to_dict() == read(shown.replace({"Sex": {"2": "1"}}), study).to_dict()
+        caplog.clear()
 
 
 @pytest.mark.parametrize(
@@ -154,3 +156,37 @@ def test_values_that_training_never_met_are_named_and_no_others(own, untidy):
     ]
     ages = training.values.Age.astype(int)
     assert found.training[0] == f"{ages.min()} to {ages.max()}"
+
+
+@pytest.fixture
+def measured(table, load_table):
+    """Whole years but for three people, a dose that is mostly zero, a change, and a count."""
+    table = table[["Subject ID", "Group", "Age"]].astype({"Age": float})
+    table.loc[:2, "Age"] = 64.1, 70.25, 81.5
+    table["dose"] = [0] * 56 + [0.25, 1.75, 0.35, 2.15]
+    table["change"] = [-1.5, -0.2, 0, 0.4, 1.1, 2.3, 0.7, "<-2", 3.2, 1.9] * 6
+    table["falls"] = [1, 2, 3, 4, 0] * 12
+    return table, load_table(table)
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "value"),
+    [
+        ("Age", 64.1, "64"),
+        ("Age", 64.9, "65"),
+        ("Age", ">89", "89"),
+        ("dose", 0.4567, "0.46"),
+        ("change", -0.04, "0"),
+        ("change", "<0.26", "0.3"),
+        ("falls", "never", "0"),
+    ],
+)
+def test_a_new_number_is_written_as_training_wrote_its_field(name, cell, value, measured):
+    table, study = measured
+    assert read(table[5:6].assign(**{name: cell}), study)[name].item() == value
+
+
+def test_somebody_from_the_cohort_keeps_their_own_decimals(measured):
+    table, study = measured
+    assert list(read(table, study).Age[:3]) == ["64.1", "70.25", "81.5"]
+    assert_as_in_training(read(table, study), study)

@@ -18,8 +18,8 @@ import monosem
 from monosem.attribution.fields import occlusion
 from monosem.attribution.patient import Patient, each_patient
 from monosem.attribution.reference import fit_reference
-from monosem.cohorts.own.layout import Layout
 from monosem.cohorts.study import Study
+from monosem.cohorts.tables.study_file import Layout
 from monosem.cohorts.tasks import tasks_of
 from monosem.errors import UserError
 from monosem.optimizers.additive import fit_lookup
@@ -101,6 +101,12 @@ def test_a_result_does_not_depend_on_who_else_is_in_the_table(loaded, monkeypatc
     together = loaded.explain(NEW)
     np.testing.assert_allclose(by_person(together), alone, atol=1e-5)
     assert "".join(together.csv()) == together.attributions.to_csv(index=False)
+
+
+def test_a_decimal_that_training_never_had_changes_no_explanation(loaded):
+    name = next(field.name for field in COHORT.fields if field.kind == "number")
+    nudged = NEW.assign(**{name: NEW[name].astype(float) + 0.001})
+    assert loaded.explain(nudged).attributions.equals(loaded.explain(NEW).attributions)
 
 
 def test_feo_sends_each_person_through_the_encoder_once(loaded):

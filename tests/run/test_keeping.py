@@ -8,7 +8,7 @@ from PIL import Image
 from projects import build, monosem, write_project
 from toys import toy_cohort
 
-from monosem.cohorts.draft import draft_study
+from monosem.cohorts.tables.draft import draft_study
 from monosem.errors import UserError
 from monosem.run.manifest import Manifest, Receipt
 from monosem.run.start import Choices, start_run

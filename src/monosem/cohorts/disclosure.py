@@ -15,9 +15,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from monosem.cohorts.cells import number_text
 from monosem.cohorts.splits import SHARES
 from monosem.cohorts.study import SMALLEST_COUNT, Cohort, Step, Study
+from monosem.cohorts.tables.cells import number_text
 from monosem.cohorts.text import UNKNOWN, Field
 from monosem.seeds import generator
 

@@ -1,0 +1,227 @@
+"""New people, in the very words of the people whom a run learnt from."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from monosem.cohorts.disclosure import made_up
+from monosem.cohorts.flow import Flow
+from monosem.cohorts.limits import check_limit
+from monosem.cohorts.study import SMALLEST_COUNT, Cohort
+from monosem.cohorts.tables.cells import each, header_key, number_text, value_key
+from monosem.cohorts.tables.files import cell_text, frame_sheet, read_sheets
+from monosem.cohorts.tables.guess import PERSON_ID
+from monosem.cohorts.tables.roster import form_columns, merged_forms, row_numbers
+from monosem.cohorts.tables.study_file import Column, Layout
+from monosem.cohorts.tables.table import (
+    MissingColumn,
+    Table,
+    find_table,
+)
+from monosem.cohorts.tables.values import INTERPRETED, Source, values_of
+from monosem.cohorts.text import UNKNOWN, Field, record_lengths
+from monosem.errors import UserError
+
+_USUAL = 0.9  # of the values in training have no more decimals than the field's precision
+_TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
+log = logging.getLogger("monosem")
+COLUMNS = ["id", "field", "value", "problem", "training"]
+LISTED = 12  # categories
+
+
+def read_new_people(
+    given: Path | pd.DataFrame, like: Cohort, layout: Layout, id: str | None = None
+) -> pd.DataFrame:
+    """Each person's values as a record shows them, indexed by id, in the table's order."""
+    table = new_table(given, like.fields, layout)
+    id = id or _id_column(table, layout)
+    source, lines = _one_row_each(Source(table, layout), id)
+    _refuse_other_units(source.table, like, layout)
+    columns = {field.name: layout.fields[field.name] for field in like.fields}
+    values = values_of(source, columns, lines, flow := Flow(""), like.values)
+    for step in flow.steps:
+        if step.reason in INTERPRETED:
+            log.warning("%s: %s: %s.", table.path, step.reason, ", ".join(step.fields))
+    for name in columns.keys() & layout.decimals.keys():
+        values[name] = _rounded(values[name], layout.decimals[name], columns[name])
+
+    exact = _only_people(values, table)
+    values = _at_training_precision(exact, like)
+    if names := ", ".join(values.columns[(values != exact).any()]):
+        log.warning("%s: Rounded to the precision that training had: %s.", table.path, names)
+    lengths = record_lengths(like.fields, values)
+    where = f"{table.path}, line {lengths.idxmax()}: the record"
+    check_limit("characters", int(lengths.max()), where, "Shorten its longest cell.")
+    return values.set_axis(pd.Index(_ids(table, values.index, layout, id), str, name="id"))
+
+
+def _one_row_each(source: Source[Layout], id: str) -> tuple[Source[Layout], pd.Index]:
+    """REDCap's rows, merged up to the label's visit or else to where training had most labels."""
+    table, layout, forms = source.table, source.study, form_columns(source.table)
+    if not (id and layout.merge_forms and any(forms)):
+        return source, table.cells.index
+    ids = source.known(id)
+    labelled = ids.index.isin(source.known(layout.label).index if layout.label in table else [])
+    early = set(map(value_key, layout.early_events))
+    unfit = each(table.column(forms.event or id)[ids.index], value_key).isin(early)
+    unfit = unfit.mask(ids.isin(ids[labelled]), ~labelled)
+    source, rows = merged_forms(source, ids, unfit)
+    if not rows["used"].all():
+        log.warning("%s: Each person's forms are merged, and later visits left out.", table.path)
+    return source, table.cells.index.difference(rows.index[~rows["own"]])
+
+
+def _at_training_precision(values: pd.DataFrame, like: Cohort) -> pd.DataFrame:
+    """To an encoder that met only whole years, 64.1 is not close to 64: it is three other tokens.
+
+    A record of the cohort stays as it is, and so does a value that several people in it share.
+    """
+    rounded, training = values.copy(), like.fitting().values
+    for name in [field.name for field in like.fields if field.kind == "number"]:
+        counts = training[name][training[name] != UNKNOWN].value_counts()
+        if len(counts) > 1:
+            # Not the commonest value: a field that is mostly 0 has the precision of the rest.
+            places = [len(number.partition(".")[2]) for number in counts.index]
+            decimals = np.repeat(places[1:], counts.iloc[1:])
+            usual = int(np.quantile(decimals, _USUAL, method="inverted_cdf"))
+            rare = ~values[name].isin([UNKNOWN, *counts.index[counts >= SMALLEST_COUNT]])
+            rounded.loc[rare, name] = _rounded(values[name][rare], usual, Column())
+    changed = rounded != values
+    if changed.any(axis=None):
+        members = set(map(tuple, like.values[values.columns].to_numpy(dtype=object)))
+        changed[[tuple(row) in members for row in values.to_numpy(dtype=object)]] = False
+    return values.mask(changed, rounded)
+
+
+def _only_people(values: pd.DataFrame, table: Table) -> pd.DataFrame:
+    """Without a spreadsheet's notes and totals, which would otherwise get a prediction."""
+    empty, first = (values == UNKNOWN).all(axis=1), table.cells.iloc[:, 0][values.index]
+    totals = each(first, value_key).isin(_TOTALS) & (table.cells.columns[0] not in values)
+    if (empty | totals).all():
+        raise UserError(f"{table.path} has no value in any field. Fill in a row a person.")
+    for line in values.index[empty | totals]:
+        why = "no field has a value" if empty[line] else f"{first[line]!r} is not a person"
+        log.warning("%s, line %s: %s, so the row is left out.", table.path, line, why)
+    return values[~(empty | totals)]
+
+
+def _rounded(cells: pd.Series, decimals: int, column: Column) -> pd.Series:
+    """A number may be a code only once it is rounded, as a zero from a SAS file is."""
+    codes = column.codes | dict.fromkeys(column.missing, UNKNOWN)
+
+    def rounded(cell: str) -> str:
+        with suppress(ValueError):  # words stay
+            cell = number_text(np.round(float(cell), decimals))
+        return codes.get(cell, cell)
+
+    return each(cells, rounded)
+
+
+def _refuse_other_units(table: Table, like: Cohort, layout: Layout) -> None:
+    for name, (column, unit) in layout.units.items():
+        if name in like.values and column in table:
+            stated = each(Source(table, layout).known(column), value_key)
+            other = stated.replace(layout.fields[column].codes) != unit
+            if other.any():
+                problem = f"{name} must be in {unit}. Convert it, and write {unit} here."
+                raise table.error(column, other.idxmax(), problem)
+
+
+def example_table(like: Cohort, layout: Layout, seed: int) -> pd.DataFrame:
+    """A made-up person typical of each class, as a table of new people would hold them."""
+    values = _at_training_precision(made_up(like, seed).values, like)
+    for field in like.fields:
+        codes = layout.fields[field.name].codes
+        # A word is shown as its code only if it would otherwise be read as another code.
+        taken = {value_key(code): word for code, word in codes.items()}
+        cells = {w: code for code, w in codes.items() if taken.get(value_key(w), w) != w}
+        if field.kind == "number":
+            cells = {v: cell_text(float(v)) for v in values[field.name] if v != UNKNOWN}
+        values[field.name] = [(cells | {UNKNOWN: ""}).get(v, v) for v in values[field.name]]
+    return values.reset_index(names=layout.id or "id", allow_duplicates=True)
+
+
+def new_table(given: Path | pd.DataFrame, fields: Sequence[Field], layout: Layout) -> Table:
+    """The table, which has a column for each field: under its name, or else its wording."""
+    names = [field.name for field in fields]
+    uses = Counter(header_key(word) for f in fields for word in (f.name, f.wording))
+    aliases = {f.name: f.wording for f in fields if uses[header_key(f.wording)] == 1}
+    if isinstance(given, Path):
+        path, sheets = given, read_sheets(given, layout.encoding)
+    else:
+        words = {header_key(w) for f in fields if f.kind != "number" for w in (f.name, f.wording)}
+        path, sheets = Path("The DataFrame"), [frame_sheet(given, words)]
+    try:
+        table = find_table(path, sheets, names, aliases)
+    except MissingColumn as error:
+        raise UserError(
+            f"{error} The run needs a column for each of its fields, even if it is empty: "
+            f"{', '.join(names)}. `monosem explain RUN --example` prints such a table."
+        ) from None
+    check_limit("people", len(table.cells), table.path, "Explain it in parts.")
+    for note in table.notes:
+        log.warning("%s: %s.", table.path, note)
+    return table
+
+
+def _id_column(table: Table, layout: Layout) -> str:
+    fields = set(map(header_key, layout.fields))
+    personal = [name for name in table.cells if PERSON_ID.fullmatch(header_key(name))]
+    usual = (n for n in (layout.id, "id", *personal) if n in table and header_key(n) not in fields)
+    return next(usual, "")
+
+
+def _ids(table: Table, lines: pd.Index, layout: Layout, name: str) -> pd.Series:
+    """Who is on each of those lines. Where a person has several visits, each is explained."""
+    if not name:
+        log.warning("%s has no id column, so rows are numbered. --id names one.", table.path)
+        return row_numbers(table)[lines]
+    ids = each(table.column(name)[lines], lambda cell: cell.removesuffix(".0"))
+    if (ids == "").any():
+        problem = "there is no id. Give the person one, or remove the row."
+        raise table.error(name, (ids == "").idxmax(), problem)
+    if each(ids, value_key).duplicated().any():
+        for visit in filter(table.__contains__, layout.visit):
+            ids = ids + ", " + table.column(visit)[lines]
+    keys = each(ids, value_key)
+    if keys.duplicated().any():
+        second = keys.duplicated().idxmax()
+        raise table.error(
+            name,
+            second,
+            f"the id {ids[second]!r} is also on line {(keys == keys[second]).idxmax()}. Remove "
+            "one of the rows, or name a column that tells them apart with --id.",
+        )
+    return ids
+
+
+def unusual_values(values: pd.DataFrame, training: Cohort, layout: Layout) -> pd.DataFrame:
+    """A row for each such value, in the order of the people. Free text has no range."""
+    found = []
+    for name, cells in values.items():
+        kind, seen = layout.fields[name].kind, training.values[name]
+        known, usual = cells[cells != UNKNOWN], seen[seen != UNKNOWN]
+        problems, span = {}, ""
+        if len(usual) == len(seen):
+            problems["missing, as it never was in training"] = cells[cells == UNKNOWN]
+        if usual.empty:
+            problems["known, as it never was in training"] = known
+        elif kind in {"number", "date"}:
+            order = float if kind == "number" else str  # dates are written year first
+            low, high = min(usual, key=order), max(usual, key=order)
+            problems["below the training range"] = known[known.astype(order) < order(low)]
+            problems["above the training range"] = known[known.astype(order) > order(high)]
+            span = f"{low} to {high}"
+        elif kind == "category":
+            problems["a category that training never met"] = known[~known.isin(usual)]
+            words = usual.value_counts().index
+            span = ", ".join(words[:LISTED]) + ", …" * (len(words) > LISTED)
+        for problem, odd in problems.items():
+            found += [(person, name, value, problem, span) for person, value in odd.items()]
+    place = {person: row for row, person in enumerate(values.index)}
+    return pd.DataFrame(sorted(found, key=lambda row: place[row[0]]), columns=COLUMNS)

@@ -1,0 +1,316 @@
+"""Guesses, for the draft, at the id, the visit and the order of the classes."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from monosem.cohorts.tables.cells import as_float, each, header_key, value_key
+from monosem.cohorts.tables.guess import ANY_ID, PERSON_ID, is_code, is_identifier
+from monosem.cohorts.tables.roster import (
+    FEWEST_IDS,
+    NAMED_VISITS,
+    form_columns,
+    visit_key,
+    visit_times,
+)
+from monosem.cohorts.tables.study_file import Conventions, quoted
+from monosem.cohorts.tables.table import Table
+from monosem.cohorts.tables.values import Source
+from monosem.errors import UserError
+
+Columns = dict[str, pd.Series]
+_VISITS = (
+    "visit[ae]?|viscode2?|vnum|session|wave|period|time ?point|follow[ -]?up|event|besuch|welle"
+    "|zeitpunkt"
+)
+_ABOUT_VISITS = re.compile(
+    r"^(?!.*\b(per|last|next|until|left|remaining|to(?! visit))\b)"
+    rf"(.*({_VISITS}|\b(day|week|month|year)s?\b)|time$)"
+)
+_VISIT_NUMBER = re.compile(
+    rf"(study |nacc)?({_VISITS})[ .]?(no\.?|nr|num(ber)?)?"
+    r"|(day|week|month|year)s?( to visit| (from|since) (baseline|bl|entry|enrol\w+))"
+)
+_YEAR, _MONTH, _DAY = "y(ea)?r|jahr|année|año", "monat|mo(nth|is)?|mes", "day|tag|jour|día"
+AGE = re.compile(
+    r"(nacc|visit |patient )?(age|alter|âge|edad|età|idade|leeftijd|年龄|年齢)"
+    r"( at \w+| \W?years\W?)?"
+)
+_SEX = re.compile(r"(pt|patient )?(sex[eo]?|gender|geschlecht|sesso|geslacht|пол|性别|性別)")
+_SEXES = {"m", "f", "w", "male", "female", "man", "woman"}
+RECORD_ID = re.compile(r"((record|case|study) ?)?id")
+_MOST_VISITS = 20
+_TIES_BY_CHANCE = 15  # where chance would give this many, having none is by design
+_PAIRS = 2_000  # of rows, which is plenty to measure their agreement
+_NEARLY_ALL = 0.9
+_CONTROL = re.compile(
+    r".*\b(controls?|healthy)|c|cn|cu|hc|nc|nl|ctr?l|con|(cognitively )?(normal|unimpaired)"
+    r"|0+|no?|false|neg(ative)?|none|absent|benign|no[nt]?[ -].*|nondemented"
+)
+
+
+class _Agreement(NamedTuple):
+    kappa: float  # Cohen's: 0 by chance, and 1 if all pairs agree
+    spread: float  # of kappa, by chance
+
+    @property
+    def constant(self) -> bool:
+        return bool(self.kappa > max(0.85, 3 * self.spread))
+
+
+_UNKNOWN = _Agreement(np.nan, np.nan)
+
+
+def guess_id(columns: Columns, labels: pd.Series) -> tuple[str, str]:
+    """The id's column, if there is one, or else a question.
+
+    A person's id is taken even if it repeats, since a row's number would hide repeated visits.
+    """
+    filled = {name: cells[cells != ""] for name, cells in columns.items()}
+    distinct = {name: cells.unique() for name, cells in filled.items()}
+    full = [name for name in columns if len(filled[name]) > _NEARLY_ALL * len(labels)]
+    rows_each = {
+        n: len(filled[n]) / len(distinct[n]) for n in full if len(distinct[n]) >= FEWEST_IDS
+    }
+    coded = [
+        n for n in rows_each if all(map(is_code, distinct[n])) and not _is_date(distinct[n][0])
+    ]
+    words = [name for name in coded if np.isnan(as_float(distinct[name][0]))]
+    serial = [n for n in coded if n not in words and is_identifier([n], filled[n], "number")]
+    personal, records, headed = (
+        [name for name in rows_each if header.fullmatch(header_key(name))]
+        for header in (PERSON_ID, RECORD_ID, ANY_ID)
+    )
+    unique = [name for name in personal + records + headed + words + serial if rows_each[name] == 1]
+    if personal and personal[0] in unique:
+        return personal[0], ""
+
+    like_ids = headed + words
+    repeating = [
+        name
+        for name in personal[:1] or dict.fromkeys([*like_ids, *coded, *full[:1]])
+        if 1 < rows_each.get(name, 0) <= (np.inf if name in headed else _MOST_VISITS)
+        if name in headed or not _ABOUT_VISITS.search(header_key(name))
+    ]
+    partners = dict(_repeated_by_design(columns, repeating))
+    sexes = [name for name in columns if _is_sex(name, distinct[name])]
+    ages = [name for name in columns if AGE.fullmatch(header_key(name))]
+    traits = [columns[names[0]] if names else labels.str[:0] for names in (sexes, ages)]
+    shared = {
+        name: _who_shares(
+            name, columns, [*traits, labels], partners.get(name, ""), name in like_ids
+        )
+        for name in repeating
+    }
+    proven = [name for name in shared if shared[name] == "one person"]
+    if proven:  # a measure that never changes is as constant as the id
+        return min(proven, key=lambda name: (name not in like_ids, rows_each[name])), ""
+    possible = [name for name in shared if shared[name] != "several"]
+    doubts = [name for name in possible if shared[name] == "unclear"]
+    doubts = [name for name in doubts if rows_each[name] <= _MOST_VISITS]
+    if not personal and unique and not doubts:
+        return unique[0], ""
+    # A few repeats prove nothing either way, so the header decides or else the user.
+    few = [n for n in possible if rows_each[n] < 1 / _NEARLY_ALL and n in like_ids]
+    named = personal or records * (not unique) or [n for n in few if n in headed and not unique]
+    if named and named[0] in possible:
+        return named[0], ""
+    if not (doubts := named + doubts + few):
+        return "", ""
+    return "", (
+        f"Several rows share a value of {doubts[0]!r}, and the rest of the table does not show "
+        f"that they are one person's. If they are, add `id: {quoted(doubts[0])}` to the study "
+        f"file. If each row is another person, add `id: {quoted(unique[0] if unique else '')}`."
+    )
+
+
+def _is_date(cell: str) -> bool:
+    return bool(re.fullmatch(r"\d{4}-\d\d-\d\d.*|\d\d?-\w{1,3}-\d{4}", cell))
+
+
+def _who_shares(
+    name: str, columns: Columns, traits: list[pd.Series], partner: str, like_id: bool
+) -> Literal["one person", "several", "unclear", "no sign"]:
+    """Who is on the rows that share a value, by how the rest of those rows agree.
+
+    `traits` are sex, age and the label. `partner` is a column that tells them apart by design.
+    """
+    if _ABOUT_VISITS.search(header_key(partner)):
+        return "one person"
+    places = pd.factorize(columns[name].mask(columns[name] == ""))[0]
+    rows = np.random.default_rng(0).permutation(len(places))  # neighbours are alike anyway
+    rows = rows[np.argsort(places[rows], stable=True)]
+    same = (places[rows[1:]] == places[rows[:-1]]) & (places[rows[1:]] >= 0)
+    pairs = np.column_stack([rows[:-1], rows[1:]])[same]
+    pairs = pairs[:: 1 + len(pairs) // _PAIRS]
+    sex, age, label = (_agreement(cells, pairs) for cells in traits)
+    age = _UNKNOWN if traits[1] is columns[name] else age
+    if sex.kappa < 0.6:
+        return "several"
+    if not (like_id or partner or sex.constant or age.constant):
+        return "no sign"
+    rest = [_agreement(columns[other], pairs) for other in columns if other not in {name, partner}]
+    kappas, spreads = pd.DataFrame([*rest, _UNKNOWN]).dropna().T.to_numpy()
+    mostly = len(kappas) and np.median(kappas) > 0.3 and not age.kappa < 0.3
+    mostly = mostly and kappas.sum() > 3 * np.linalg.norm(spreads)
+    # A plain number may be computed from age and sex, so it needs the rest to agree as well.
+    signs = (sex.constant or age.constant, mostly)
+    if any(signs) if like_id or partner else sex.constant and mostly:
+        # A case and their matched control agree on all but the label.
+        return "unclear" if label.kappa < -0.6 else "one person"
+    if partner or like_id and any(other.constant for other in rest):
+        return "unclear"
+    return "unclear" if age.constant and (sex.constant or mostly) else "no sign"
+
+
+def _is_sex(name: str, distinct: Sequence[str]) -> bool:
+    spellings = {cell.lower() for cell in distinct[:5]}
+    return bool(_SEX.fullmatch(header_key(name))) or len(spellings) == 2 and spellings <= _SEXES
+
+
+def _agreement(cells: pd.Series, pairs: np.ndarray) -> _Agreement:
+    """How alike the cells are in each pair of rows. Numbers need only be close."""
+    anybody = np.random.default_rng(0).integers(len(cells), size=(_PAIRS, 2))
+    distances = []
+    for rows in (pairs, anybody):
+        both = cells.to_numpy()[rows]
+        both = both[(both != "").all(axis=1)]
+        numbers = np.reshape([as_float(cell) for cell in both.flat], (-1, 2))
+        apart = np.nan_to_num(abs(numbers[:, 0] - numbers[:, 1]), nan=1e300)
+        distances.append(apart * (both[:, 0] != both[:, 1]))
+    if not all(map(len, distances)):
+        return _UNKNOWN
+    close = np.quantile(distances[1], 0.25, method="lower") % 1e300  # words must be equal
+    found, chance = ((apart <= close).mean() for apart in distances)
+    if chance > 0.8:
+        return _UNKNOWN
+    variance = max(chance, 0.05) / (1 - chance) / len(distances[0])
+    return _Agreement((found - chance) / (1 - chance), variance**0.5)
+
+
+def _repeated_by_design(columns: Columns, names: list[str]) -> Iterator[tuple[str, str]]:
+    """Columns whose values never repeat within those of another, as ids within a visit."""
+    codes = {name: pd.factorize(cells)[0] for name, cells in columns.items()}
+    pairs = {name: np.bincount(own) @ (np.bincount(own) - 1) / 2 for name, own in codes.items()}
+    visits = [name for name, own in codes.items() if own.max() < _MOST_VISITS]
+    visits.sort(key=lambda name: not _ABOUT_VISITS.search(header_key(name)))
+    for name in sorted(names, key=pairs.__getitem__):
+        own, rows = codes[name], len(codes[name])
+        for other in visits if own.max() * _MOST_VISITS >= rows else []:
+            ties = pairs[name] * pairs[other] / (rows * (rows - 1) / 2)
+            ties *= 3 if _VISIT_NUMBER.fullmatch(header_key(other)) else 1  # less proof will do
+            if ties >= _TIES_BY_CHANCE and len(pd.unique(own * rows + codes[other])) == rows:
+                yield name, other
+                break
+
+
+def guess_visit(table: Table, columns: Columns, id: str) -> tuple[list[str], str]:
+    """Where ids repeat, the columns that put a person's rows in order, or else a question."""
+    people = each(columns[id][columns[id] != ""], value_key)
+    people = people[people.duplicated(keep=False)]
+    if people.empty:
+        return [], ""
+    plain, weak, counters, unordered = {}, {}, {}, []
+    for name in [name for name in columns if name != id]:
+        key, cells, names = header_key(name), columns[name][people.index], _calendar(name, columns)
+        about_visits = bool(_ABOUT_VISITS.search(key))
+        times = _order(table, names, people.index)
+        if times is None:
+            if about_visits and cells.nunique() <= 2 * _MOST_VISITS:
+                unordered += [name] * (not pd.concat([people, cells], axis=1).duplicated().any())
+            continue
+        starts = times.groupby(people).transform("min")
+        firsts = people[times == starts]
+        firsts = firsts[~firsts.duplicated(keep=False)].index
+        if len(firsts) < _NEARLY_ALL * people.nunique():
+            continue
+        is_date = times.min() > 10**7 and np.isnan(as_float(cells[firsts[0]])) or len(names) > 1
+        counts = starts[firsts].value_counts(normalize=True).max() >= _NEARLY_ALL
+        named = about_visits or visit_key(cells[firsts[0]]) in NAMED_VISITS
+        if is_date or counts and named or _VISIT_NUMBER.fullmatch(key) or _is_year(key, times):
+            plain[names] = firsts
+        elif AGE.fullmatch(key):
+            weak[names] = firsts
+        elif counts:
+            counters[names] = firsts
+
+    # The column that orders most people comes first, and a visit's number before a date.
+    ranks = {n: (-len(plain[n]), len(n), columns[n[0]].nunique()) for n in plain}
+    found = {names: plain[names] for names in sorted(plain, key=ranks.__getitem__)}
+    if not found and unordered:
+        return unordered[:1], ""
+    found = found or weak
+    for names, firsts in found.items():
+        rivals = [firsts.isin(theirs).mean() for other, theirs in found.items() if other != names]
+        numbered = bool(_VISIT_NUMBER.fullmatch(header_key(names[0])))
+        backed = max(rivals, default=1) >= _NEARLY_ALL or numbered and min(rivals) > 0.1
+        if backed and all(firsts.isin(youngest).mean() > 0.1 for youngest in weak.values()):
+            return list(names), ""
+    lines = [f"`visit: {quoted(n[0] if len(n) == 1 else n)}`" for n in found | weak | counters]
+    return [], bool(lines) * (
+        f"Several rows share a value of {id!r}, and the table does not show which is the earliest. "
+        f"Add {' or '.join(lines)} to the study file, with the column that puts them in order."
+    )
+
+
+def _calendar(name: str, columns: Columns) -> tuple[str, ...]:
+    """The column and, if it is a date's year, those of the month and the day."""
+    stem, found = re.subn(_YEAR, "", header_key(name))
+    parts = [
+        other
+        for part in (_MONTH, _DAY) * found
+        for other in columns
+        if re.subn(part, "", header_key(other)) == (stem, 1)
+    ]
+    return (name, *parts) if parts and as_float(columns[name].max()) > 1900 else (name,)
+
+
+def _is_year(key: str, times: pd.Series) -> bool:
+    return bool(re.search(_YEAR, key)) and times.min() > 1900 and times.max() < 2100
+
+
+def _order(table: Table, names: Sequence[str], lines: pd.Index) -> pd.Series | None:
+    # Dates that could be read both ways are still dates. The study file is asked for their order.
+    for conventions in Conventions(fields={}), Conventions(fields={}, date_order="day_first"):
+        with suppress(UserError):
+            return visit_times(Source(table, conventions), names, lines)
+    return None
+
+
+def event_order(table: Table, id: str) -> list[str]:
+    """REDCap's events in the order of the export, which is the study's, where names do not tell."""
+    event = form_columns(table).event
+    rows = pd.DataFrame({"id": table.column(id), "event": table.column(event)}).drop_duplicates()
+    rows = rows[rows["event"] != ""]
+    times = _order(table, [event], rows.index)
+    if times is not None and not rows.assign(event=times).duplicated().any():
+        return []
+    sorter = TopologicalSorter[str]({name: [] for name in rows["event"].unique()})
+    steps = rows.assign(id=rows.groupby("id")["event"].shift()).dropna().drop_duplicates()
+    for before, name in steps.to_numpy():
+        sorter.add(name, before)
+    with suppress(CycleError):
+        order = list(sorter.static_order())
+        opening = [NAMED_VISITS.get(visit_key(name), 0) < 0 for name in order]
+        # Otherwise somebody has sorted the rows, and their order says nothing.
+        rising = not as_float(rows["id"].iloc[0]) > as_float(rows["id"].iloc[-1])
+        if opening[0] or not any(opening) and rising and order != sorted(order):
+            return order
+    return []
+
+
+def controls_first(classes: Iterable[str]) -> tuple[list[str], bool]:
+    """The classes in natural order after the control class, and whether one was recognised."""
+    ordered = sorted(classes, key=lambda name: re.sub(r"\d+", _padded, value_key(name)))
+    controls = [name for name in ordered if _CONTROL.fullmatch(value_key(name))]
+    ordered.sort(key=lambda name: name not in controls[:1])
+    return ordered, bool(controls)
+
+
+def _padded(digits: re.Match[str]) -> str:
+    return digits[0].zfill(12)

@@ -1,0 +1,204 @@
+"""A user's cells, read as the study file says, as the strings that the text shows."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Generic, TypeVar
+
+import pandas as pd
+
+from monosem.cohorts.flow import Flow
+from monosem.cohorts.tables.cells import (
+    BOUND,
+    TIME_OF_DAY,
+    Readings,
+    as_float,
+    each,
+    evident,
+    is_blank,
+    number_text,
+    read_date,
+    read_number,
+    tidy,
+    value_key,
+)
+from monosem.cohorts.tables.guess import ZERO
+from monosem.cohorts.tables.study_file import Column, Conventions, quoted
+from monosem.cohorts.tables.table import Table
+from monosem.cohorts.text import UNKNOWN
+
+C = TypeVar("C", bound=Conventions)
+INTERPRETED = (
+    "A word among numbers, written as the number that it means",
+    "A lower or upper bound, written as its number",
+)
+_REWRITTEN = {
+    "number": "Numbers rewritten with a decimal point and no padding",
+    "date": "Dates rewritten as year, month and day",
+    "category": "Written as the study file's codes say, or in their commonest letter case",
+}
+
+
+@dataclass(frozen=True)
+class Source(Generic[C]):
+    """Conventions are judged on the whole table, whichever of its rows are asked for."""
+
+    table: Table
+    study: C
+
+    def known(self, name: str, lines: pd.Index | None = None) -> pd.Series:
+        """The cells that hold no missing-value code. A listed code is never missing."""
+        column = self.study.fields.get(name, Column())
+        missing = set(map(value_key, [*self.study.missing, *self.table.declared(name).missing]))
+        missing -= set(map(value_key, column.codes))
+        missing |= {"", *map(value_key, column.missing)}
+        cells = self.table.column(name)
+        gaps = [cell for cell in cells.unique().tolist() if value_key(cell) in missing]
+        cells = cells[~cells.isin(gaps)] if gaps else cells
+        return cells if lines is None else cells[cells.index.isin(lines)]
+
+    def numbers(self, name: str, cells: pd.Series) -> pd.Series:
+        """The cells of a column as plain numbers with a decimal point."""
+        everything = self._readings(name)
+        shown = evident(everything.values())
+        if not shown and any(first != second for first, second in everything.values()):
+            shown = self._marks_elsewhere or self._usual(everything)
+        mark = {"auto": shown, "point": {0}, "comma": {1}}[self.study.decimal]
+        fix = self.study.choose("decimal", "point", "comma")
+        return self._resolved(name, cells, everything, mark, "a number", fix)
+
+    def dates(self, name: str, cells: pd.Series) -> pd.Series:
+        """The cells of a column as YYYY-MM-DD."""
+        everything = {cell: read_date(cell) for cell in self.table.column(name).unique()}
+        shown = evident(everything.values())
+        order = {"auto": shown, "day_first": {0}, "month_first": {1}}[self.study.date_order]
+        if len(order) == 1 and shown - order:
+            cell = next(cell for cell, pair in everything.items() if evident([pair]) - order)
+            line = (self.table.column(name) == cell).idxmax()
+            raise self.table.error(name, line, f"{cell!r} contradicts `date_order`. Mend either.")
+        fix = self.study.choose("date_order", "day_first", "month_first")
+        return self._resolved(name, cells, everything, order, "a date with a full year", fix)
+
+    def _resolved(
+        self,
+        name: str,
+        cells: pd.Series,
+        readings: dict[str, Readings],
+        conventions: set[int],
+        what: str,
+        fix: str,
+    ) -> pd.Series:
+        def reading(cell: str) -> str | None:
+            first, second = pair = readings[cell]
+            if (first is None) != (second is None) or first == second is not None:
+                return first or second
+            if first is None:
+                problem = f"{cell!r} is not {what}. {self.study.MEND.replace('...', quoted(cell))}"
+            elif len(conventions) == 1:
+                return pair[min(conventions)]
+            else:
+                problem = f"{cell!r} can be read as {first} or as {second}. {fix}"
+            raise self.table.error(name, (cells == cell).idxmax(), problem)
+
+        return each(cells, reading)
+
+    def _readings(self, name: str) -> dict[str, Readings]:
+        return {cell: read_number(cell) for cell in self.table.column(name).unique()}
+
+    @cached_property
+    def _marks_elsewhere(self) -> set[int]:
+        fields = self.study.fields
+        names = [name for name in fields if fields[name].kind == "number" and name in self.table]
+        return evident(pair for name in names for pair in self._readings(name).values())
+
+    def _usual(self, readings: dict[str, Readings]) -> set[int]:
+        """The mark that goes with the file's separator, if the column gives no cause for doubt."""
+        comma = self.table.separator == ";"
+        # Beside 987, 1.234 is likelier to be a thousand than one and a bit.
+        doubt = re.compile(rf"[{'.' if comma else ','}]\d|^-?\d{{3,}}$")
+        numbers = (cell for cell, pair in readings.items() if any(pair))
+        return set() if any(map(doubt.search, numbers)) else {int(comma)}
+
+
+def values_of(
+    source: Source,
+    columns: dict[str, Column],
+    lines: pd.Index,
+    flow: Flow,
+    usual: pd.DataFrame | None = None,
+) -> pd.DataFrame:
+    """The values on those lines. Every column has its kind by now.
+
+    Categories are spelt as most of the table spells them or, if it is given, as `usual` does.
+    """
+    values = {}
+    changes: dict[str, dict[str, pd.Series]] = defaultdict(dict)
+    for name, column in columns.items():
+        everybody = source.known(name)
+        cells = everybody[everybody.index.isin(lines)]
+        meant = _meant_numbers(cells, column)
+        if column.kind in {"number", "date"}:
+            blanks = [cell for cell in cells.unique().tolist() if is_blank(cell)]
+            cells = cells[~cells.isin(set(blanks) - meant.keys())]
+        words, interpreted = cells, cells.isin(meant)
+        if column.kind == "number":
+            numbers = source.numbers(name, cells[~interpreted])
+            words = pd.concat([numbers, cells[interpreted].map(meant)]).reindex(cells.index)
+            bounds = cells.isin(set(filter(BOUND.search, cells[words != cells].unique())))
+            changes[INTERPRETED[0]][name] = interpreted & ~bounds
+            changes[INTERPRETED[1]][name] = bounds
+            interpreted = interpreted | bounds
+        elif column.kind == "date":
+            words = source.dates(name, cells)
+            changes["The time of day was left out"][name] = each(cells, TIME_OF_DAY.search).notna()
+        elif column.kind == "category":
+            words = _categories(cells, everybody if usual is None else usual[name], column.codes)
+            if column.codes:
+                unlisted = ~each(cells, value_key).isin(set(map(value_key, column.codes)))
+                changes["Not among the field's codes, and written as it is"][name] = unlisted
+        if column.kind in _REWRITTEN:
+            changes[_REWRITTEN[column.kind]][name] = (words != cells) & ~interpreted
+        raw = source.table.raw(name)[cells.index]
+        changes["Stray spaces, line breaks and control characters removed"][name] = raw != cells
+        values[name] = words.reindex(lines)
+    frame = pd.DataFrame(values, lines, dtype=object)
+    for reason, cells_changed in changes.items():
+        flow.changed(reason, pd.DataFrame(cells_changed).eq(True))
+    flow.changed("Empty or a missing-value code, and written as unknown", frame.isna())
+    return frame.fillna(UNKNOWN)
+
+
+def _meant_numbers(cells: pd.Series, column: Column) -> dict[str, str]:
+    """The number for each word or bound that has a code. `none` stands for its synonyms too."""
+    codes = {
+        value_key(code): number_text(as_float(number))
+        for code, number in column.codes.items()
+        if column.kind == "number" and any(read_number(number))
+        if BOUND.search(code) or not any(read_number(code))
+    }
+    keys = {cell: value_key(cell) for cell in cells.unique().tolist()} if codes else {}
+    keys = {c: "none" if k not in codes and ZERO.fullmatch(k) else k for c, k in keys.items()}
+    return {cell: codes[key] for cell, key in keys.items() if key in codes}
+
+
+def commonest_spellings(cells: pd.Series, key: Callable[[str], str]) -> dict[str, str]:
+    """For each key, the cell that most rows have."""
+    counts = cells.value_counts()
+    rarest_first = sorted(counts.items(), key=lambda pair: (pair[1], pair[0]))
+    return {key(cell): cell for cell, _ in rarest_first}
+
+
+def _categories(cells: pd.Series, everybody: pd.Series, codes: dict[str, str]) -> pd.Series:
+    spellings = commonest_spellings(everybody, str.casefold)
+    alike = commonest_spellings(everybody, value_key)
+    # The exact spelling comes last, so that the codes 290.1 and 290.10 can differ.
+    meanings = {key(code): tidy(codes[code]) for key in (value_key, str.casefold) for code in codes}
+
+    def word(cell: str) -> str:
+        folded, key = cell.casefold(), value_key(cell)
+        meaning = meanings.get(folded) or meanings.get(key)
+        return meaning or spellings.get(folded) or alike.get(key, cell)
+
+    return each(cells, word)
