@@ -41,8 +41,8 @@ lab: $(ENVIRONMENT)
 	@$(PY) -m monosem lab $(CHOICES)
 
 test: $(ENVIRONMENT)
-	@$(call extra,test,distributed hatchling hypothesis import-linter mypy playwright pytest \
-		pytest-xdist ruff types-PyYAML umap-learn)
+	@$(call extra,test,beautifulsoup4 distributed hatchling hypothesis import-linter mypy \
+		playwright pytest pytest-xdist ruff types-PyYAML umap-learn)
 	$(PY) -m ruff check .
 	$(PY) -m ruff format --check .
 	$(PY) -m mypy

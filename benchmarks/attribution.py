@@ -24,7 +24,7 @@ def ours(folder, names):
     def work():
         own = replace(loaded)  # with no pass kept
         x, h = own.points[0], own.states[0]
-        site = own.unit_site(h, own.line(x, h), own.target, by_token=True)
+        site = own.site(h, own.line(x, h), own.target, "position")
         return {n: getattr(methods, n)(site).detach().sum(-1)[0].cpu().numpy() for n in names}
 
     return timed(work)

@@ -4,20 +4,28 @@ import time
 
 import pandas as pd
 
-from monosem.attribution.image_maps import Recipe, each_subject
-from monosem.attribution.image_settings import ImageSettings
-from monosem.classifier.vision_models import load_vision_model
-from monosem.cohorts.images import load_images
-from monosem.metrics.patch_scores import Probe, score_maps
+from monosem.images.folders import load_images
+from monosem.images.maps import Recipe, each_subject
+from monosem.images.metrics import (
+    faithfulness_correlation,
+    pixel_flipping,
+    probed,
+    saco,
+    score_maps,
+)
+from monosem.images.models import load_vision_model
+from monosem.settings import ImageSettings
+from monosem.stats import Metric
 
 usual = ImageSettings()
 classifier = load_vision_model(usual.model, usual.size, [], [], 0)
 subjects = dict(each_subject(classifier, load_images(None, True, 0).files, {}, 0))
+metrics = {f.__name__: Metric(f) for f in (saco, faithfulness_correlation, pixel_flipping)}
 found = {}
 for bfloat16 in (False, True):
-    probes = [Probe(*named, ImageSettings(bfloat16=bfloat16)) for named in subjects.items()]
+    probes = list(probed(subjects.items(), ImageSettings(bfloat16=bfloat16)))
     started = time.process_time()
-    found[bfloat16] = score_maps(probes, {"transmm": Recipe()}).set_index("metric").value
+    found[bfloat16] = score_maps(probes, {"transmm": Recipe()}, metrics).set_index("metric").value
     print(f"bfloat16={bfloat16}: {time.process_time() - started:.0f} CPU seconds")
 
 change = found[True] - found[False]

@@ -19,8 +19,8 @@ def build(folder):
     """A run for each route."""
     from monosem.classifier.model import Classifier
     from monosem.cohorts.load import load_study
-    from monosem.run.settings import load_settings
     from monosem.sae.model import VARIANTS
+    from monosem.settings import load_settings
     from tests.small_run import random_feo, write_run
 
     settings = load_settings("laptop", ())

@@ -17,7 +17,7 @@ BATCH, RATE, CHECKS = 16, 1e-4, 2
 def ours(steps):
     from monosem.classifier.finetune import fine_tune
     from monosem.classifier.model import Classifier
-    from monosem.classifier.settings import ClassifierSettings
+    from monosem.settings import ClassifierSettings
 
     train, validation = _parts(steps)
     sizes = {"min_steps": steps, "batch_size": BATCH, "learning_rate": RATE, "checks": CHECKS}
@@ -76,7 +76,7 @@ def rows():
     from sklearn.metrics import roc_auc_score
 
     from monosem.classifier.revisions import REVISIONS
-    from monosem.devices import best_device, mixed_precision
+    from monosem.core.devices import best_device, mixed_precision
 
     device = best_device()
     paddings = {"dynamic padding": False, "padded to 512": "max_length"}

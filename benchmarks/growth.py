@@ -12,21 +12,22 @@ from benchmarks.records import MINILM, SEED, SIX, simulated
 def explaining(patients, neighbours):
 
     from monosem.attribution import methods
-    from monosem.attribution.explain import explain
-    from monosem.attribution.reference import fit_reference
-    from monosem.attribution.settings import AttributionSettings
+    from monosem.attribution.explaining import explain
+    from monosem.attribution.patient import fit_reference
     from monosem.classifier.model import Classifier
     from monosem.sae.model import TopK
+    from monosem.settings import AttributionSettings
 
     people, settings = simulated(), AttributionSettings(neighbours=neighbours)
     classifier = Classifier.untrained(MINILM, people, SEED)
     sae = TopK(384, 3072, 32).requires_grad_(False).to(classifier.device)
     reference = fit_reference(classifier, people.part("validation"), settings, SEED)
-    rest = reference, {name: getattr(methods, name) for name in SIX}, ["position", "sae"], settings
+    six = {name: getattr(methods, name) for name in SIX}
+    rest = six, classifier, sae, reference, settings, SEED, ["position", "sae"]
 
     chosen = people.select(people.labels.index[:patients])
     classifier.logits(people.part("test").records()[:40])  # to warm up
-    seconds, found = timed(lambda: explain(classifier, sae, chosen, *rest, SEED))
+    seconds, found = timed(lambda: explain(chosen, *rest))
     first = found.scores["conductance", "sae"][0, 0, found.field[0] >= 0]
     return seconds, {"first": first.numpy()}
 
@@ -35,8 +36,8 @@ def preparing(people):
     import pandas as pd
 
     from monosem.cohorts.load import load_study
-    from monosem.cohorts.settings import RecordSettings
     from monosem.cohorts.tables.draft import draft_study
+    from monosem.settings import RecordSettings
 
     draws = np.random.default_rng(SEED)
     columns = {"id": [f"p{i}" for i in range(people)], "group": draws.choice(list("abc"), people)}

@@ -14,7 +14,7 @@ STEPS, SAMPLES, SEED = 20, 5, 0
 def simulated(wording="short", fields=None):
     """The simulated cohort's binary task, with its first few fields."""
     from monosem.cohorts.load import load_study
-    from monosem.cohorts.settings import RecordSettings
+    from monosem.settings import RecordSettings
 
     study = load_study("simulated", None, RecordSettings(wording=wording), SEED)
     people = study.cohort("binary", "iid", SEED)
@@ -26,7 +26,7 @@ def prepare(folder, encoder, people, neighbours):
     import torch
     from safetensors.torch import save_file
 
-    from monosem.attribution.reference import fit_reference
+    from monosem.attribution.patient import fit_reference
     from monosem.classifier.model import Classifier
 
     folder = Path(folder)
@@ -49,8 +49,7 @@ def patient(folder):
     """monosem's view of the record."""
     from safetensors.torch import load_file
 
-    from monosem.attribution.patient import Patient
-    from monosem.attribution.reference import Reference
+    from monosem.attribution.patient import Patient, Reference
     from monosem.classifier.model import Classifier
     from monosem.classifier.tokens import Tokens
 
@@ -61,7 +60,7 @@ def patient(folder):
 
 
 def _settings(folder):
-    from monosem.attribution.settings import AttributionSettings
+    from monosem.settings import AttributionSettings
 
     settings = AttributionSettings(steps=STEPS, samples=SAMPLES, baselines=2)
     return settings.model_copy(update=json.loads((folder / "sizes").read_text()))

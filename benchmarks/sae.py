@@ -19,7 +19,7 @@ TOKENS = 100_000  # the default book's
 
 def encoder_product(size: list[int]) -> tuple[float, dict]:
     """The one dense product that no TopK step can avoid, as float32 `linear` and as in training."""
-    from monosem.devices import mixed_precision
+    from monosem.core.devices import mixed_precision
 
     width, expansion, tokens, _ = size
     x, encoder = torch.randn(tokens, width), torch.randn(width * expansion, width)
@@ -31,8 +31,8 @@ def encoder_product(size: list[int]) -> tuple[float, dict]:
 
 def one_pass(tokens: int) -> tuple[float, dict]:
     """`train_sae` at the default size, seeing each token once."""
-    from monosem.sae.settings import SAESettings
     from monosem.sae.train import train_sae
+    from monosem.settings import SAESettings
 
     h, settings = activations(384, tokens), SAESettings()
     train_sae(h[:1_000], SAESettings(steps=2), 0)
@@ -45,8 +45,8 @@ def exported(folder: str) -> tuple[float, dict]:
     """Train each kind of SAE briefly, write it for SAELens, and encode some states."""
     from monosem.sae.export import saelens_files
     from monosem.sae.model import VARIANTS, LayerNormed
-    from monosem.sae.settings import SAESettings
     from monosem.sae.train import train_sae
+    from monosem.settings import SAESettings
 
     h = 7 * activations(384, 512) + 3
     saes = {v: train_sae(h, SAESettings(variant=v, expansion=2, steps=30), 0)[0] for v in VARIANTS}

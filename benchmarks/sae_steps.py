@@ -50,9 +50,9 @@ def activations(width: int, tokens: int) -> Tensor:
 
 def monosem(size: Size, rate: float) -> Learner:
     """The book's trainer. It uses bfloat16 where the processor has it."""
+    from monosem.core.training import trapezoid
     from monosem.sae.model import TopK
     from monosem.sae.train import Trainer
-    from monosem.training import trapezoid
 
     sae = TopK(size.width, size.width * size.expansion, K)
     schedule = partial(trapezoid, steps=size.steps, rise=1 / 6, fall=1 / 5)

@@ -13,15 +13,16 @@ def ours(folder):
 
     from monosem.attribution import methods
     from monosem.attribution.routes import token_scores
-    from monosem.metrics.stability import relative_change, ris, ros
+    from monosem.metrics.scores import relative_change, ris, ros
 
     loaded, chosen = patient(folder), {name: getattr(methods, name) for name in SIX}
     loaded.trunk(loaded.points[:1])  # to warm up
 
     def work():
         own = replace(loaded)  # with no pass kept
-        scores, logits = token_scores(own, None, chosen, ["position"])
-        field = own.tokens.field[0, own.content].cpu()
+        scores = token_scores(own, chosen, ["position"])
+        logits = own.logits(own.states).cpu()
+        field = own.field.cpu()
         spans = torch.nn.functional.one_hot(field).float()
         phi = torch.stack([scores[name, "position"] for name in SIX]) @ spans
         distance = relative_change(own.points[:, own.content].flatten(1)).cpu()

@@ -7,7 +7,7 @@ import torch
 import transformers
 from PIL import Image
 
-from monosem.classifier.vision_models import load_vision_model
+from monosem.images.models import load_vision_model
 from monosem.sae.model import LayerNormed
 
 SIZES = {"hidden_size": 16, "intermediate_size": 32, "num_attention_heads": 2}

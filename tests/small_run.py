@@ -3,13 +3,12 @@
 import pandas as pd
 import torch
 
+from monosem.core.files import atomic, file_hash
 from monosem.optimizers.feo import FEO
 from monosem.report.spreadsheet import to_csv
-from monosem.run.current import Trial
-from monosem.run.files import atomic, file_hash
 from monosem.run.manifest import Manifest, Receipt
-from monosem.run.records import DESCRIPTION, describe, people_frame
-from monosem.run.settings import load_settings
+from monosem.run.records import DESCRIPTION, describe, people_frame, trial_file
+from monosem.settings import load_settings
 
 
 def random_feo(fields, units, features, classes=2):
@@ -49,7 +48,7 @@ def write_run(folder, study, models, faithfulness, scale="smoke"):
 
     records = {f"records/{s}.parquet": people_frame(c).to_parquet for s, c in study.cohorts.items()}
     notebook("records", "cohort", records | {DESCRIPTION: describe(study)})
-    files = {Trial(0, task).file(*key): model.save for (task, *key), model in models.items()}
+    files = {trial_file(0, task, *key): model.save for (task, *key), model in models.items()}
     notebook("models", "classifier", files)
     rows = [(0, t, *key, "faithfulness", v) for t in study.tasks for key, v in faithfulness.items()]
     scores = pd.DataFrame(rows, columns=["seed", "task", "method", "route", "metric", "value"])

@@ -11,15 +11,12 @@ import torch
 from optimizers.synthetic import HELD_OUT, OPTIMIZERS, ROUTE, SMALL, TOKENS, WEIGHTS, synthetic
 from toys import toy_classifier, toy_cohort, toy_sae
 
-from monosem import training
-from monosem.classifier.adapt import adapt
-from monosem.classifier.finetune import fine_tune
-from monosem.classifier.settings import AdaptationSettings, ClassifierSettings
-from monosem.optimizers.settings import OptimizerSettings
+from monosem.classifier.finetune import adapt, fine_tune
+from monosem.core import training
+from monosem.core.storage import pack, read_packed, unpack, write_packed
 from monosem.optimizers.train import train_optimizer
-from monosem.packing import pack, read_packed, unpack, write_packed
-from monosem.sae.settings import SAESettings
 from monosem.sae.train import REVIEW, train_sae
+from monosem.settings import AdaptationSettings, ClassifierSettings, OptimizerSettings, SAESettings
 
 PEOPLE, STEPS = toy_cohort(30), 8
 
@@ -136,7 +133,7 @@ def test_what_is_packed_comes_back_the_same():
 
 
 @pytest.mark.parametrize(
-    "name", ["builtins:print", "monosem.packing:Path", "monosem.packing:write_packed"]
+    "name", ["builtins:print", "monosem.core.storage:Path", "monosem.core.storage:write_packed"]
 )
 def test_a_file_names_only_models_and_records(name):
     tree = bytearray(json.dumps(["record", name, "text"]).encode())

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from monosem.metrics.scores import METRICS
 from monosem.stats import benjamini_hochberg, bootstrap_interval, compare, paired_test, summarise
 
 DRAWS = np.random.default_rng(0)
@@ -51,7 +52,9 @@ def test_q_values_match_a_case_worked_by_hand():
 def test_verdicts_follow_each_metrics_direction_and_stability_is_tested_on_logs():
     values = {"new": np.exp(A + 2), "old": np.exp(B), "same": np.exp(B)}
     table = pd.concat([scores("gini", **values), scores("ris", **values)], ignore_index=True)
-    tests = compare(table, [(("new", "sae"), ("old", "sae")), (("same", "sae"), ("old", "sae"))])
+    tests = compare(
+        table, [(("new", "sae"), ("old", "sae")), (("same", "sae"), ("old", "sae"))], METRICS
+    )
     assert tests.verdict.tolist() == ["better", "undecided", "worse", "undecided"]
     assert tests.difference[2] == pytest.approx((A + 2 - B).mean())
 

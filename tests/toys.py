@@ -7,8 +7,7 @@ from transformers import AutoConfig, AutoModelForSequenceClassification, PreTrai
 
 from monosem.classifier.encoders import load_tokenizer
 from monosem.classifier.model import Classifier
-from monosem.cohorts.study import Cohort
-from monosem.cohorts.text import Field
+from monosem.cohorts.study import Cohort, Field
 from monosem.sae.model import VARIANTS
 
 FIELDS = (

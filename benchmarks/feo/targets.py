@@ -9,11 +9,11 @@ from pathlib import Path
 import pandas as pd
 from interacting import write_study
 
-from monosem.metrics.scores import as_chosen
-from monosem.report.names import PAPERS, name
+from monosem.report.names import name
 from monosem.report.spreadsheet import read_csv
 from monosem.run.build import build_book
 from monosem.run.start import Choices
+from monosem.stats import as_chosen
 
 RUNS = Path("runs/feo-targets")
 CHAPTERS = ["10", "20", "30", "40", "50", "52", "57"]
@@ -41,7 +41,8 @@ def targets(run: Path, interacting: bool) -> pd.DataFrame:
     """Means over test patients, except RIS, whose long tail calls for the median."""
     values = measured(run)
     means, faith = values.groupby(["metric", "seed"]).mean(), values.loc["faithfulness"]
-    feo, papers = ("feo", "chosen"), [key for key in values if key[0] in PAPERS]
+    known = pd.concat(map(read_csv, run.glob("tables/methods/*.csv"))).query("whose == 'paper'")
+    feo, papers = ("feo", "chosen"), [key for key in values if key[0] in set(known.method)]
     few = faith[faith["shapley", "input"].notna()].groupby("seed").mean()
     shapley, lookup = few["shapley", "input"], few["additive", "input"]
     if interacting:

@@ -1,17 +1,20 @@
 """Sparse-autoencoder explanations of clinical text classifiers, and the tests of them."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import lazy_loader
 
 if TYPE_CHECKING:
-    from monosem.run.explainer import Explainer
-
-__all__ = ["Explainer"]
+    from monosem.predict.explainer import Explainer as Explainer
 
 
-def __getattr__(name: str) -> object:
-    """torch is imported only when it is needed, so that the command line starts quickly."""
-    if name != "Explainer":
-        raise AttributeError(f"module 'monosem' has no attribute {name!r}")
-    from monosem.run.explainer import Explainer
+def offer(package: str, names: Mapping[str, str]) -> tuple[Any, Any, list[str]]:
+    """Let a package offer these names of its modules, and import each only when it is asked for.
 
-    return Explainer
+    So the command line starts quickly, and a notebook depends on no code that it does not use.
+    """
+    return lazy_loader.attach(package, submod_attrs={m: own.split() for m, own in names.items()})
+
+
+__getattr__, __dir__, __all__ = offer(__name__, {"predict.explainer": "Explainer"})

@@ -1,5 +1,5 @@
 """`python -m monosem`."""
 
-from monosem.run.cli import main
+from monosem.cli import main
 
 main()

@@ -1,17 +1,43 @@
 """Paired tests, false discovery rates and effect sizes."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy  # which imports its statistics only when they are used
 
 Key = tuple[str, str]  # method and route
-LOGGED = ("ris", "ros", "retest")  # ratios with long tails, which are compared on logs
-LOWER_IS_BETTER = (*LOGGED, "deletion", "random_head", "random_model", "pixel_flipping")
 ALPHA = 0.05
 RESOLUTION = 1e-6  # of the values' size; float32 cannot tell smaller differences from round-off
 STATISTICS = ["difference", "low", "high", "t", "p_t", "w", "p_wilcoxon", "d", "r"]
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A way to judge explanations, with what its tables and tests need to know of it."""
+
+    score: Any = None  # None for a metric whose values are computed elsewhere
+    better: Literal["higher", "lower"] = "higher"
+    logged: bool = False  # a ratio with a long tail, which is drawn and tested on logs
+    decides: bool = True  # False keeps it out of the tests
+
+    @property
+    def sign(self) -> int:
+        """What a value is multiplied by, for higher to be better."""
+        return 1 if self.better == "higher" else -1
+
+    def __call__(self, *given: Any) -> Any:
+        return self.score(*given)
+
+
+Metrics = Mapping[str, Metric]
+
+
+def deciding(metrics: Metrics) -> dict[str, Metric]:
+    """The metrics that are drawn and tested."""
+    return {name: metric for name, metric in metrics.items() if metric.decides}
 
 
 def paired_test(a: pd.Series, b: pd.Series) -> dict[str, float]:
@@ -27,11 +53,11 @@ def paired_test(a: pd.Series, b: pd.Series) -> dict[str, float]:
     if not steps.any():
         return result | dict.fromkeys(STATISTICS, 0.0) | {"p_t": 1.0, "p_wilcoxon": 1.0}
     moved = steps[steps != 0]
-    ranks, signed = stats.rankdata(np.abs(moved)), _wilcoxon(moved)
+    ranks, signed = scipy.stats.rankdata(np.abs(moved)), _wilcoxon(moved)
     result |= {"difference": d.mean(), "w": signed[0], "p_wilcoxon": signed[1]}
     result["r"] = (np.sign(moved) * ranks).sum() / ranks.sum()
     if np.ptp(steps) > 1:  # with no spread, t and d are undefined
-        t = stats.ttest_1samp(d, 0)
+        t = scipy.stats.ttest_1samp(d, 0)
         result["low"], result["high"] = t.confidence_interval(1 - ALPHA)
         result |= {"t": t.statistic, "p_t": t.pvalue, "d": d.mean() / d.std(ddof=1)}
     return result
@@ -40,14 +66,14 @@ def paired_test(a: pd.Series, b: pd.Series) -> dict[str, float]:
 def _wilcoxon(differences: np.ndarray) -> tuple[float, float]:
     if len(differences) == 1:
         return 0.0, 1.0
-    test = stats.wilcoxon(differences)
+    test = scipy.stats.wilcoxon(differences)
     return test.statistic, test.pvalue
 
 
 def benjamini_hochberg(p: pd.Series) -> pd.Series:
     """q-values over the tests that are defined."""
     defined = p.dropna().astype(float)
-    return pd.Series(stats.false_discovery_control(defined), defined.index).reindex(p.index)
+    return pd.Series(scipy.stats.false_discovery_control(defined), defined.index).reindex(p.index)
 
 
 def patient_means(scores: pd.DataFrame) -> pd.DataFrame:
@@ -64,13 +90,17 @@ def summarise(scores: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
 
 
 def compare(
-    scores: pd.DataFrame, pairs: Iterable[tuple[Key, Key]], by: Sequence[str] = ("task", "split")
+    scores: pd.DataFrame,
+    pairs: Iterable[tuple[Key, Key]],
+    metrics: Metrics,
+    by: Sequence[str] = ("task", "split"),
 ) -> pd.DataFrame:
-    """One family of paired tests: each pair, for each metric, in each group of `by`.
+    """One family of paired tests: each pair, for each deciding metric, in each group of `by`.
 
     The first of a pair is `better` or `worse` when both tests have q < 0.05 and agree in sign.
     """
-    logged = scores.metric.isin(LOGGED)
+    scores = scores[scores.metric.isin(deciding(metrics))]
+    logged = scores.metric.isin([name for name, metric in metrics.items() if metric.logged])
     logs = np.log(scores.value.where(scores.value > 0))
     scores = patient_means(scores.assign(value=scores.value.mask(logged, logs)))
     pairs, groups, rows = list(pairs), [*by, "metric"], []
@@ -85,7 +115,7 @@ def compare(
     tests["q_t"] = benjamini_hochberg(tests.p_t)
     tests["q_wilcoxon"] = benjamini_hochberg(tests.p_wilcoxon)
     clear = (tests.q_t < ALPHA) & (tests.q_wilcoxon < ALPHA) & (tests.difference * tests.r > 0)
-    gain = tests.difference.where(~tests.metric.isin(LOWER_IS_BETTER), -tests.difference)
+    gain = tests.difference * [metrics[metric].sign for metric in tests.metric]
     return tests.assign(verdict=np.select([~clear, gain > 0], ["undecided", "better"], "worse"))
 
 
@@ -99,3 +129,8 @@ def bootstrap_interval(
     values = [statistic(np.concatenate(rows)) for rows in resamples]
     low, high = np.quantile(values, [ALPHA / 2, 1 - ALPHA / 2])
     return float(low), float(high)
+
+
+def as_chosen(scores: pd.DataFrame, choice: pd.DataFrame) -> pd.DataFrame:
+    """The rows of the method and route that each trial chose, under the route `chosen`."""
+    return scores.merge(choice[["seed", "task", "method", "route"]]).assign(route="chosen")

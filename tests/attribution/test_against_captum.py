@@ -8,12 +8,10 @@ from torch import nn
 from toys import saved_classifier, toy_classifier, toy_cohort, toy_sae
 
 from monosem.attribution import methods
-from monosem.attribution.patient import Patient
-from monosem.attribution.reference import fit_reference
-from monosem.attribution.settings import AttributionSettings
+from monosem.attribution.patient import Patient, fit_reference
 from monosem.classifier.bring import starting_classifier
 from monosem.classifier.encoders import TINY
-from monosem.classifier.settings import ClassifierSettings
+from monosem.settings import AttributionSettings, ClassifierSettings
 
 pytestmark = pytest.mark.filterwarnings("ignore:Setting forward, backward hooks")
 SETTINGS = AttributionSettings(steps=6, samples=4, baselines=3, neighbours=1)
@@ -61,16 +59,11 @@ def case(request, tmp_path_factory):
         classifier.to("cpu", torch.float64)
     reference = fit_reference(classifier, cohort.fitting(), SETTINGS, 0)
     tokens = classifier.tokenize(cohort.part("test").records()[:1])
-    patient = Patient(classifier, tokens, reference, SETTINGS, SEED)
+    sae = toy_sae(dtype=torch.float64) if route == "sae" else None
+    patient = Patient(classifier, tokens, reference, SETTINGS, SEED, sae)
     x = patient.points[:1]
     h = patient.trunk(x)[0]
-    line, sae = patient.line(x[0], h), toy_sae(dtype=torch.float64) if route == "sae" else None
-    if sae:
-        site = patient.feature_site(
-            h, line, TARGET, sae, patient.features(patient.start_states, sae)
-        )
-    else:
-        site = patient.unit_site(h, line, TARGET, by_token=route == "position")
+    site = patient.site(h, patient.line(x[0], h), TARGET, route)
     whole = Whole(classifier, tokens, sae)
     return site, (whole, whole.layer), x.clone().requires_grad_(), patient.starts
 

@@ -1,5 +1,6 @@
 """The methods that score whole fields, and the trace through the features."""
 
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -7,14 +8,13 @@ import pytest
 import torch
 from toys import Additive, numbers_of, toy_classifier, toy_cohort, toy_sae
 
-from monosem.attribution.explain import explain
-from monosem.attribution.fields import explain_fields, occlusion, shapley_samples
-from monosem.attribution.patient import Patient, each_patient
-from monosem.attribution.reference import fit_reference
-from monosem.attribution.settings import AttributionSettings
-from monosem.attribution.trace import trace
-from monosem.classifier.odds import log_odds
+from monosem.attribution.explaining import explain
+from monosem.attribution.games import occlusion, shapley_samples
+from monosem.attribution.methods import trace
+from monosem.attribution.patient import each_patient, fit_reference
+from monosem.core.game import log_odds
 from monosem.metrics.scores import paper_metrics
+from monosem.settings import AttributionSettings
 
 COHORT = toy_cohort()
 PEOPLE = COHORT.part("test").sample(2, 0)
@@ -24,7 +24,7 @@ SETTINGS = AttributionSettings(steps=64, baselines=2, neighbours=2)
 def patients(settings=SETTINGS):
     classifier = toy_classifier(COHORT)
     reference = fit_reference(classifier, COHORT.fitting(), settings, 0)
-    return list(each_patient(Patient, classifier, PEOPLE, reference, settings, 0))
+    return list(each_patient(PEOPLE, classifier, reference, settings, 0))
 
 
 def test_occlusion_is_the_fall_when_one_span_is_set_to_the_reference():
@@ -43,14 +43,15 @@ def test_occlusion_is_the_fall_when_one_span_is_set_to_the_reference():
 
 def test_field_scores_survive_being_put_on_tokens_and_absent_neighbours_are_undefined():
     own = patients()
-    like = explain(own[0].classifier, toy_sae(), PEOPLE, own[0].reference, {}, [], SETTINGS, 0)
-    key = ("occlusion", "input")
-    whole = explain_fields(own, {key: occlusion}, like).scores[key]
-    assert torch.allclose(like.by_field(whole), torch.stack(list(map(occlusion, own))), atol=1e-6)
-    assert not whole.mT[~like.is_value].any()
-    alone = explain_fields(patients(SETTINGS.alone()), {key: occlusion}, like).scores[key]
+    key, model = ("occlusion", "input"), (own[0].classifier, None, own[0].reference)
+    found = explain(PEOPLE, {key: occlusion}, *model, SETTINGS, 0)
+    whole = found.scores[key]
+    assert torch.allclose(found.by_field(whole), torch.stack(list(map(occlusion, own))), atol=1e-6)
+    assert not whole.mT[~found.is_value].any()
+    alone = explain(PEOPLE, {key: occlusion}, *model, SETTINGS.alone(), 0)
+    alone = found.with_scores(alone.scores).scores[key]
     assert torch.allclose(alone[:, 0], whole[:, 0], atol=1e-5)
-    assert paper_metrics(like, alone)["ris"].isnan().all()
+    assert paper_metrics(found, alone)["ris"].isnan().all()
 
 
 class Product(Additive):
@@ -60,7 +61,7 @@ class Product(Additive):
 
 def test_sampled_shapley_values_approach_the_mean_over_every_order():
     person, donor = COHORT.select(["p004"]), COHORT.select(["p001"])
-    gains = shapley_samples(Product(), person, donor, 300, seed=0)[0]
+    gains = shapley_samples(person, Product(), donor, 300, seed=0)[0]
     exact, own = np.zeros(4), numbers_of(person)
     for order in permutations(range(4)):
         row = numbers_of(donor).copy()
@@ -73,16 +74,16 @@ def test_sampled_shapley_values_approach_the_mean_over_every_order():
 
 
 def test_a_patients_shapley_values_do_not_depend_on_the_others_or_the_global_seed():
-    together = shapley_samples(Product(), PEOPLE, COHORT.fitting(), 3, 0)
+    together = shapley_samples(PEOPLE, Product(), COHORT.fitting(), 3, 0)
     torch.manual_seed(5)
     last = PEOPLE.select(PEOPLE.labels.index[-1:])
-    assert torch.equal(shapley_samples(Product(), last, COHORT.fitting(), 3, 0)[0], together[-1])
+    assert torch.equal(shapley_samples(last, Product(), COHORT.fitting(), 3, 0)[0], together[-1])
 
 
 def test_a_trace_through_a_lossless_dictionary_adds_up_to_the_change_in_log_odds():
     sae = toy_sae(variant="standard")
     sae.encoder.copy_(torch.cat([torch.eye(32), -torch.eye(32)]))
     sae.decoder.copy_(sae.encoder)
-    scores, _, change = trace(patients()[0], sae)
+    scores, _, change = trace(replace(patients()[0], sae=sae))
     assert scores.shape == (4, 64)
     assert scores.sum().item() == pytest.approx(change, rel=1e-3)

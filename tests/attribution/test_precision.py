@@ -7,11 +7,12 @@ import torch
 from toys import toy_classifier, toy_cohort, toy_sae
 
 from monosem.attribution import methods
-from monosem.attribution.explain import explain
-from monosem.attribution.reference import fit_reference
-from monosem.attribution.routes import LAYER_ROUTES
-from monosem.attribution.settings import AttributionSettings
-from monosem.devices import best_device
+from monosem.attribution.explaining import explain
+from monosem.attribution.gating import gated_attention, transmm
+from monosem.attribution.patient import fit_reference
+from monosem.attribution.routes import LAYER_ROUTES, input_gradient
+from monosem.core.devices import best_device
+from monosem.settings import AttributionSettings
 
 COHORT, SETTINGS = toy_cohort(), AttributionSettings(steps=4, samples=2, neighbours=2)
 NAMES = ["conductance", "feature_ablation", "gradient_shap", "integrated_gradients"]
@@ -24,7 +25,8 @@ def explained(encoder, device, dtype):
         (classifier, toy_sae().to(device, dtype)),
         {n: getattr(methods, n) for n in NAMES},
     )
-    return explain(*model, COHORT.select(["p004"]), reference, chosen, LAYER_ROUTES, SETTINGS, 0)
+    chosen |= {(f.__name__, "input"): f for f in (input_gradient, transmm, gated_attention)}
+    return explain(COHORT.select(["p004"]), chosen, *model, reference, SETTINGS, 0, LAYER_ROUTES)
 
 
 def rounding_share(encoder, device, context=nullcontext):
@@ -36,7 +38,6 @@ def rounding_share(encoder, device, context=nullcontext):
     pairs += [
         (found.by_field(found.scores[key]), exact.by_field(scores))
         for key, scores in exact.scores.items()
-        if key[0] != "constant"
     ]
     return max(
         float((own - true).norm(dim=-1).max() / (true[:, 1:] - true[:, :1]).norm(dim=-1).max())

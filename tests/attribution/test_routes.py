@@ -6,16 +6,18 @@ from torch.autograd.functional import jacobian
 from toys import toy_classifier, toy_cohort, toy_sae
 
 from monosem.attribution import methods
-from monosem.attribution.explain import explain
+from monosem.attribution.explaining import count_passes, explain, joint_passes
 from monosem.attribution.explanations import Explanations
-from monosem.attribution.patient import Patient, neighbourhood
-from monosem.attribution.reference import fit_reference
-from monosem.attribution.routes import LAYER_ROUTES, token_scores
-from monosem.attribution.settings import AttributionSettings
+from monosem.attribution.games import occlusion
+from monosem.attribution.gating import transmm
+from monosem.attribution.patient import Patient, fit_reference, neighbourhood
+from monosem.attribution.routes import LAYER_ROUTES, input_gradient, token_scores
+from monosem.classifier.blocks import blocks
 from monosem.classifier.encoders import TINY
-from monosem.classifier.odds import log_odds
+from monosem.core.game import log_odds
 from monosem.errors import UserError
-from monosem.metrics.scores import completeness_error
+from monosem.metrics.checks import completeness_error
+from monosem.settings import AttributionSettings
 
 COHORT = toy_cohort()
 SETTINGS = AttributionSettings(steps=3, samples=2, baselines=2, neighbours=2)
@@ -28,19 +30,20 @@ METHODS = {
 def toy_patient(settings=SETTINGS, encoder="tiny-modernbert", dtype=torch.float64):
     classifier = toy_classifier(COHORT, encoder, dtype)
     reference = fit_reference(classifier, COHORT.fitting(), settings, 0)
-    return Patient(classifier, classifier.tokenize(COHORT.records()[4:5]), reference, settings, 0)
+    tokens = classifier.tokenize(COHORT.records()[4:5])
+    return Patient(classifier, tokens, reference, settings, 0, toy_sae(dtype=dtype))
 
 
 def explained(ids, settings=SETTINGS, chosen=METHODS):
     patient = toy_patient(settings, dtype=torch.float32)
-    model = patient.classifier, toy_sae()
-    return explain(*model, COHORT.select(ids), patient.reference, chosen, LAYER_ROUTES, settings, 0)
+    model = patient.classifier, patient.sae, patient.reference
+    return explain(COHORT.select(ids), chosen, *model, settings, 0, LAYER_ROUTES)
 
 
 @pytest.mark.parametrize("sae_map", ["decoder", "encoder"])
 def test_the_pull_backs_are_explicit_jacobian_products(sae_map):
     patient = toy_patient(SETTINGS.model_copy(update={"sae_map": sae_map}))
-    sae, x = toy_sae(dtype=torch.float64), patient.points[0]
+    sae, x = patient.sae, patient.points[0]
 
     def fixed(site):
         return site.value.new_tensor(range(site.value.numel())).sin().view_as(site.value)
@@ -48,14 +51,15 @@ def test_the_pull_backs_are_explicit_jacobian_products(sae_map):
     def trunk(x):
         return patient.classifier.trunk(x[None])[0, 1:-1]
 
-    scores, logits = token_scores(patient, sae, {"fixed": fixed}, ["sae", "pullback"])
+    scores = token_scores(patient, {"fixed": fixed}, ["sae", "pullback"])
+    scores["input_gradient", "input"] = input_gradient(patient)
     h, dh_dx = trunk(x), jacobian(trunk, x)
     psi = torch.arange(len(h) * 64).double().sin().view(len(h), 64)
     if sae_map == "decoder":  # Eq. 39
         on_hidden = torch.einsum("df,tf->td", sae.decoder.T, psi)
     else:  # Eq. 38
         on_hidden = torch.einsum("tf,tfsd->sd", psi, jacobian(sae.encode, h))
-    target = int(logits[0].argmax())
+    target = int(patient.classifier(patient.tokens).argmax())
     directions = {
         ("fixed", "sae"): on_hidden,
         ("fixed", "pullback"): torch.arange(h.numel()).double().sin().view_as(h),
@@ -75,7 +79,7 @@ def test_no_tokens_score_cancels_to_round_off(encoder):
     found = []
     for dtype in (torch.float32, torch.float64):
         patient = toy_patient(encoder=encoder, dtype=dtype)
-        found.append(token_scores(patient, toy_sae(dtype=dtype), METHODS, LAYER_ROUTES)[0])
+        found.append(token_scores(patient, METHODS, LAYER_ROUTES))
     is_value = patient.tokens.is_value[0, 1:-1]
     for (method, route), exact in found[1].items():
         scored = torch.ones_like(is_value) if route == "position" else is_value
@@ -140,3 +144,74 @@ def test_explanations_survive_saving(tmp_path):
 def test_a_method_that_returns_the_wrong_shape_is_named():
     with pytest.raises(UserError, match="'summed' returned shape"):
         explained(["p000"], chosen={"summed": lambda site: site.value.sum(-1)})
+    with pytest.raises(UserError, match="'short' returned shape .* or 4 fields"):
+        explained(["p000"], chosen={("short", "input"): lambda patient: torch.zeros(1, 3)})
+
+
+def test_a_method_that_draws_at_random_gets_the_same_draws_at_neighbours_and_beside_any_other():
+    def noise(site):
+        return torch.rand_like(site.value)
+
+    alone = explained(["p000"], chosen={"noise": noise}).scores["noise", "position"]
+    beside = explained(["p000"], chosen={"other": noise, "noise": noise}).scores[
+        "noise", "position"
+    ]
+    assert torch.equal(alone, beside)
+    assert torch.equal(alone[0, 0], alone[0, 1])
+
+
+def test_neighbours_in_separate_passes_get_the_same_scores(monkeypatch):
+    chosen = METHODS | {("input_gradient", "input"): input_gradient}
+    together = explained(["p000"], chosen=chosen)
+    monkeypatch.setattr(Patient, "per_pass", 2)
+    apart = explained(["p000"], chosen=chosen)
+    torch.testing.assert_close(apart.scores, together.scores, atol=1e-4, rtol=1e-3)
+
+
+def test_the_counted_passes_are_those_that_reach_the_encoders_first_block():
+    patient = toy_patient(dtype=torch.float32)
+    model = patient.classifier, patient.sae, patient.reference
+    chosen = METHODS | {(f.__name__, "input"): f for f in (input_gradient, transmm, occlusion)}
+    counted = count_passes(COHORT, chosen, *model, SETTINGS, ["position", "sae"])
+    seen = []
+
+    def watch(_, given):
+        seen.append(len(given[0]))
+        if given[0].requires_grad:
+            given[0].register_hook(lambda gradient: seen.append(len(gradient)))
+
+    def reached(methods, route):
+        seen.clear()
+        fresh = replace(patient, settings=SETTINGS.alone())
+        with blocks(patient.classifier.encoder)[0].register_forward_pre_hook(watch):
+            token_scores(fresh, methods, [route]) if route != "input" else methods(fresh)
+        return sum(seen)
+
+    for method, route, passes in counted[["method", "route", "passes"]].itertuples(index=False):
+        own = chosen[method, route] if route == "input" else {method: chosen[method]}
+        # Attention's gradient stops inside the first block, at its map.
+        assert passes == reached(own, route) + (method == "transmm"), (method, route)
+    assert joint_passes(counted, METHODS).to_dict() == {
+        r: reached(METHODS, r) for r in ("position", "sae")
+    }
+
+
+@pytest.mark.parametrize("encoder", TINY)
+def test_one_block_earlier_equals_a_backward_pass_through_the_whole_model(encoder):
+    cohort, settings = toy_cohort(), AttributionSettings()
+    classifier, person = toy_classifier(cohort, encoder, torch.float64), cohort.select(["p004"])
+    reference = fit_reference(classifier, cohort.fitting(), settings, 0)
+    chosen = {"gxa": methods.gradient_x_activation, "ablation": methods.feature_ablation}
+    earlier = classifier.at(classifier.layer - 1)
+    found = explain(person, chosen, earlier, None, reference, settings, 0, ["position"]).scores
+
+    inputs = []
+    classifier.requires_grad_()
+    last = blocks(classifier.encoder)[-1]
+    with last.register_forward_pre_hook(lambda _, given: inputs.append(given[0])):
+        logits = classifier(classifier.tokenize(person.records()))
+    (gradient,) = torch.autograd.grad(log_odds(logits, int(logits.argmax())), inputs[-1])
+    expected = (gradient * inputs[-1]).sum(-1)[0, 1:-1]
+    assert expected.abs().max() > 1e-4
+    torch.testing.assert_close(found["gxa", "position"][0, 0], expected)
+    assert found["ablation", "position"].abs().max() > 1e-4

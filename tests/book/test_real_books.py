@@ -12,7 +12,7 @@ def test_a_small_real_table_goes_from_its_draft_to_a_book(shared_data, tmp_path)
     options = ["--cohort", tmp_path / "study.yml", "--scale", "smoke", "--out", tmp_path / "run"]
     monosem("book", *options, cwd=copy_clinical_book(tmp_path))
     front = (tmp_path / "run/html/index.html").read_text()
-    assert all(count in front for count in ("A: 36", "F: 23", "C: 29"))
+    assert all(count in front for count in ("A: 35", "F: 25", "C: 30"))  # of 36, 23 and 29
     pages = [*(tmp_path / "run/html").rglob("*.html"), tmp_path / "run/html/searchindex.js"]
     assert not [page for page in pages if "sub-0" in page.read_text()]
 

@@ -56,7 +56,7 @@ def project(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def changed(project, tmp_path_factory):
-    """The same project with the test patients' values shuffled, and a reader's method added."""
+    """The same project with the test patients' values shuffled, and a method and a metric added."""
     changed = shutil.copytree(project, tmp_path_factory.mktemp("changed") / "project")
     people, parts = table(), pd.read_parquet(project / "run/records/iid.parquet").part
     tested = people.participant_id.map(parts) == "test"
@@ -65,6 +65,10 @@ def changed(project, tmp_path_factory):
     people.to_csv(changed / "table.csv", index=False)
     added = 'methods = {\n    "squared": lambda site: site.value.square(),'
     edit(changed / "notebooks/40_attribution.ipynb", "methods = {", added)
+    largest = 'Metric(lambda e: e.phi.abs().amax(1), better="lower")'
+    edit(
+        changed / "notebooks/60_statistics.ipynb", "**METRICS,", f'**METRICS, "largest": {largest},'
+    )
     build(changed)
     return changed
 
@@ -155,6 +159,28 @@ def test_a_method_added_in_the_attribution_notebook_shows_in_the_statistics(proj
     assert "squared" in set(pd.read_csv(changed / "run/tables/tests_sae.csv").method)
     pages = [(p / "run/html/notebooks/60_statistics.html").read_text() for p in (project, changed)]
     assert ["<td>squared</td>" in page for page in pages] == [False, True]
+    tables = {path.stem: pd.read_csv(path) for path in (changed / "run/tables").glob("*.csv")}
+    assert tables["costs"].query("method == 'squared'").passes.tolist() == [1, 2]
+    assert all("squared" in set(tables[name].against) for name in ("tests_feo", "tests_checks"))
+    for page in ("notebooks/52_feo.html", "methods.html"):
+        assert "squared" in (changed / "run/html" / page).read_text()
+
+
+def test_a_metric_added_in_the_statistics_notebook_is_scored_and_tested_for_every_method(changed):
+    tables = {path.stem: pd.read_csv(path) for path in (changed / "run/tables").glob("*.csv")}
+    each = tables["scores"].groupby("metric").size()
+    assert each["largest"] == each["gini"]
+    for name in ("sae", "sae_by_class", "optimizers", "quadratic", "feo", "gate", "pullback"):
+        each = tables[f"tests_{name}"].groupby("metric").size()
+        assert each["largest"] == each["gini"]
+    decided = tables["tests_feo"].query("metric == 'largest' and verdict != 'undecided'")
+    assert len(decided)
+    assert (decided.difference < 0).equals(decided.verdict == "better")
+    for page in ("60_statistics", "62_patients", "72_audit"):
+        assert "(lower is better)" in (
+            text := (changed / f"run/html/notebooks/{page}.html").read_text()
+        )
+        assert "largest" in text
 
 
 def test_results_from_other_data_are_not_shown_after_only(project, tmp_path):

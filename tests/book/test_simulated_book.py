@@ -6,20 +6,26 @@ import shutil
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import nbformat
 import pandas as pd
 import pytest
 import torch
 from bs4 import BeautifulSoup
-from projects import ROOT, monosem
+from projects import ROOT, build, edit, monosem, write_project
 from reviewer import DESK, PHONE, Reviewer, chromium
 
 from monosem import Explainer
 from monosem.attribution.explanations import Explanations
-from monosem.run.project import Project
+from monosem.core.storage import unpack
+from monosem.report.names import name
+from monosem.run.project import Project, code_cells
+from monosem.settings import load_settings
 
 CHAPTERS = list(Project(ROOT).notebooks())
 OWN_PAGES = ["index", "coverage", "departures", "methods", "provenance"]
 PAGES = [f"{name}.html" for name in [*OWN_PAGES, *(f"notebooks/{name}" for name in CHAPTERS)]]
+PAPERS = {"activation", "conductance", "feature_ablation", "gradient_shap", "deeplift_shap"}
+PAPERS |= {"gradient_x_activation", "integrated_gradients", "average", "teo", "teo_umap", "deo"}
 SCREENS = pytest.mark.parametrize("screen", [DESK, PHONE], ids=["light desk", "dark phone"])
 
 
@@ -87,9 +93,15 @@ def test_the_methods_paragraph_and_the_provenance_page_describe_this_run(pages, 
         "Wilcoxon",
         "patch",
     ]
+    scores = pd.read_csv(run / "tables/scores.csv")
+    steps += [
+        name(key)
+        for column in ("method", "route", "task", "metric")
+        for key in scores[column].unique()
+    ]
     assert [step for step in steps if step not in text] == []
     chapters = pd.read_csv(run / "html/downloads/run/table_chapters.csv", index_col="chapter")
-    seconds = {name: receipt["seconds"] for name, receipt in manifest["notebooks"].items()}
+    seconds = {chapter: receipt["seconds"] for chapter, receipt in manifest["notebooks"].items()}
     assert chapters.seconds.to_dict() == pytest.approx(seconds, rel=0.01)
 
 
@@ -193,9 +205,13 @@ def test_the_tables_have_their_documented_columns_and_every_method(run):
     scores, classifier = (pd.read_csv(run / f"tables/{n}.csv") for n in ("scores", "classifier"))
     assert ",".join(classifier) == "task,split,model,metric,value"
     assert ",".join(scores) == "seed,task,split,class,patient,method,route,metric,value"
-    assert set(scores.metric) == {"gini", "token_gini", "ris", "ros", "faithfulness"}
+    assert set(scores.metric) >= {"gini", "token_gini", "ris", "ros", "faithfulness"}
     assert not scores.drop(columns="value").duplicated().any()
-    parts = scores.groupby(["task", "split"])
+    known = pd.concat(map(pd.read_csv, run.glob("tables/methods/*.csv")))
+    assert set(scores.method) == set(known.method)
+    assert set(known.method[known.whose == "paper"]) == PAPERS
+    parts = scores[~scores.method.isin(known.method[known.whose == "reader"])]
+    parts = parts.groupby(["task", "split"])
     assert parts.ngroups == 4
     for (task, split), part in parts:
         on = part.groupby("route").method.agg(set)
@@ -263,6 +279,58 @@ def test_explaining_the_books_patients_again_gives_the_books_scores(run, method)
     torch.testing.assert_close(explainer.explain(values).scores, expected, atol=1e-4, rtol=0)
 
 
+def test_the_published_costs_are_those_that_the_methods_equations_need(run):
+    sizes, fields = load_settings("smoke").attribution, 24
+    line, shap = sizes.steps + 1, 1 + sizes.samples + sizes.baselines
+    layer = {"activation": 1, "gradient_x_activation": 1, "feature_ablation": 2}
+    layer |= {"integrated_gradients": 2, "conductance": line, "gradient_shap": shap}
+    expected = {(m, r): n + (r == "sae") for m, n in layer.items() for r in ("position", "sae")}
+    expected |= {("teo", "position"): line + shap - 1, ("quadratic", "sae"): line + shap + 5}
+    expected |= {("feo", "sae"): 1, ("occlusion", "input"): fields + 1, ("transmm", "position"): 2}
+    costs = pd.read_csv(run / "tables/costs.csv").groupby(["method", "route"]).passes.max()
+    assert costs[list(expected)].to_dict() == expected
+
+
 def test_a_second_build_runs_nothing(run):
     said = monosem("book", "--scale", "smoke", "--out", run).stderr
     assert said.count("up to date") == len(CHAPTERS)
+
+
+def new_work(project, *options, **variables):
+    """The results of the jobs that a build had to run."""
+    before = {path: path.stat().st_mtime_ns for path in project.glob("run/checkpoints/*")}
+    build(project, *options, **variables)
+    after = project.glob("run/checkpoints/*")
+    return [unpack(p.read_bytes())[0] for p in after if p.stat().st_mtime_ns != before.get(p)]
+
+
+@pytest.fixture
+def project(run, tmp_path):
+    shutil.copytree(run, tmp_path / "run", ignore=shutil.ignore_patterns("html"))
+    write_project(tmp_path, {})
+    for chapter in ROOT.glob("notebooks/[1-5]0_*"):
+        shutil.copy(chapter, tmp_path / "notebooks")
+    return tmp_path
+
+
+def test_an_added_method_is_computed_alone_and_a_cell_that_runs_twice_computes_nothing_more(
+    project,
+):
+    path = project / "notebooks/40_attribution.ipynb"
+    edit(path, "methods = {", 'methods = {\n    "my own": lambda site: site.value.square(),')
+    notebook = nbformat.read(path, 4)
+    notebook.cells += [nbformat.v4.new_code_cell(c.source) for c in code_cells(notebook)]
+    nbformat.write(notebook, path)
+    done = new_work(project, "--only", "40")
+    assert sum(isinstance(result, pd.DataFrame) for result in done) == 1  # the count of passes
+    explained = [result for result in done if not isinstance(result, pd.DataFrame)]
+    assert {method for result in explained for method, _ in result.scores} == {"my own"}
+    assert new_work(project, "--only", "50") == []
+
+
+def test_an_edit_to_a_drawing_function_redraws_and_retrains_nothing(project):
+    source = shutil.copytree(ROOT / "src", project / "src")
+    tables = source / "monosem/report/tables.py"
+    tables.write_text(tables.read_text().replace("<thead>", "<thead data-edited>"))
+    assert new_work(project, "--only", "20", PYTHONPATH=str(source)) == []
+    assert "data-edited" in (project / "run/notebooks/20_fine_tuning.ipynb").read_text()

@@ -4,9 +4,9 @@ import pytest
 import torch
 from toys import toy_cohort
 
-from monosem.classifier.adapt import adapt
+from monosem.classifier.finetune import adapt
 from monosem.classifier.model import Classifier
-from monosem.classifier.settings import AdaptationSettings, ClassifierSettings
+from monosem.settings import AdaptationSettings, ClassifierSettings
 
 
 @pytest.mark.parametrize("encoder", ["tiny-modernbert", "tiny-bert"])

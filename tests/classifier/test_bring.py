@@ -13,21 +13,20 @@ from toys import saved_classifier, toy_classifier, toy_cohort, toy_sae
 from transformers import AutoConfig, AutoModelForSequenceClassification
 
 from monosem.attribution import methods
-from monosem.attribution.explain import explain
-from monosem.attribution.patient import Patient
-from monosem.attribution.reference import fit_reference
-from monosem.attribution.routes import LAYER_ROUTES
-from monosem.attribution.settings import AttributionSettings
+from monosem.attribution.explaining import explain
+from monosem.attribution.gating import gated_attention, transmm
+from monosem.attribution.patient import Patient, fit_reference
+from monosem.attribution.routes import LAYER_ROUTES, input_gradient
 from monosem.classifier.activations import activations
-from monosem.classifier.adapt import adapt
 from monosem.classifier.bring import check_labels, starting_classifier
 from monosem.classifier.encoders import TINY, load_tokenizer
+from monosem.classifier.finetune import adapt
 from monosem.classifier.model import Classifier
-from monosem.classifier.odds import all_log_odds, log_odds
-from monosem.classifier.settings import AdaptationSettings, ClassifierSettings
+from monosem.core.game import all_log_odds, log_odds
+from monosem.core.storage import load_tensors, save_tensors
 from monosem.errors import UserError
-from monosem.sae.ablation import ablation
-from monosem.tensors import load_tensors, save_tensors
+from monosem.sae.quality import ablation
+from monosem.settings import AdaptationSettings, AttributionSettings, ClassifierSettings
 
 # DeBERTa's module calls a function that torch has deprecated.
 pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit.script`")
@@ -82,9 +81,10 @@ def test_every_value_of_a_finished_model_gets_a_score_by_every_route(saved):
     classifier, people = brought(saved[0]), COHORT.select(["p004"])
     reference = fit_reference(classifier, COHORT.fitting(), SETTINGS, 0)
     chosen = {"conductance": methods.conductance, "ablation": methods.feature_ablation}
-    found = explain(classifier, toy_sae(), people, reference, chosen, LAYER_ROUTES, SETTINGS, 0)
+    chosen |= {(f.__name__, "input"): f for f in (input_gradient, transmm, gated_attention)}
+    found = explain(people, chosen, classifier, toy_sae(), reference, SETTINGS, 0, LAYER_ROUTES)
     torch.testing.assert_close(found.logits[:, 0], classifier.logits(people.records()))
-    for key in found.scores.keys() - {("constant", "input")}:
+    for key in found.scores:
         assert found.scores[key][0][:, found.is_value[0]].abs().min() > 0, key
 
     tokens = classifier.tokenize(people.records())
@@ -100,7 +100,7 @@ def test_scores_that_cancel_under_a_norm_are_zero_and_not_round_off(tmp_path):
     reference = fit_reference(classifier, COHORT.fitting(), SETTINGS, 0)
     chosen = {"cancels": methods.gradient_x_activation, "stays": methods.integrated_gradients}
     people = COHORT.select(["p004"])
-    found = explain(classifier, toy_sae(), people, reference, chosen, ["position"], SETTINGS, 0)
+    found = explain(people, chosen, classifier, None, reference, SETTINGS, 0, ["position"])
     assert not found.scores["cancels", "position"].any()
     assert found.scores["stays", "position"].all()
 
@@ -120,7 +120,7 @@ def test_units_that_are_not_ablated_keep_their_first_order_fall():
     for ablations in (5, 32):
         settings = SETTINGS.model_copy(update={"ablations": ablations})
         own = Patient(classifier, classifier.tokenize(COHORT.records()[:1]), reference, settings, 0)
-        site = own.unit_site(own.states[0], None, 0, by_token=False)
+        site = own.site(own.states[0], None, 0, "pullback")
         found.append(methods.feature_ablation(site)[0, 0])
     first = (site.gradient(own.states[:1]) * (site.value - site.reference)).sum(1)[0]
     largest = first.abs().topk(5).indices

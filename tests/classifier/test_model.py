@@ -4,14 +4,17 @@ import torch
 from toys import toy_classifier, toy_cohort
 
 from monosem.classifier.activations import activations
-from monosem.classifier.baselines import chance_probabilities, logistic_probabilities
+from monosem.classifier.blocks import ConvolvedLinear
 from monosem.classifier.encoders import TINY
 from monosem.classifier.finetune import fine_tune
-from monosem.classifier.linear import ConvolvedLinear
 from monosem.classifier.model import Classifier
-from monosem.classifier.odds import log_odds
-from monosem.classifier.quality import classification_quality
-from monosem.classifier.settings import ClassifierSettings
+from monosem.classifier.quality import (
+    chance_probabilities,
+    classification_quality,
+    logistic_probabilities,
+)
+from monosem.core.game import log_odds
+from monosem.settings import ClassifierSettings
 
 COHORT = toy_cohort()
 

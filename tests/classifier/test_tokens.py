@@ -5,7 +5,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from toys import FIELDS, toy_classifier, toy_cohort
 
 from monosem.classifier.tokens import tokenize
-from monosem.cohorts.text import write_record
+from monosem.cohorts.study import write_record
 from monosem.errors import UserError
 
 

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from monosem.cohorts.load import load_study
-from monosem.cohorts.settings import RecordSettings
 from monosem.cohorts.tables.draft import draft_study
+from monosem.settings import RecordSettings
 
 
 @pytest.fixture

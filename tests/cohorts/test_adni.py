@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from monosem.cohorts.load import load_study, source_files
-from monosem.cohorts.settings import RecordSettings
 from monosem.errors import UserError
+from monosem.settings import RecordSettings
 
 FAQ = ["FINAN", "FORM", "SHOP", "GAME", "BEVG", "MEAL", "EVENT", "TV", "REM", "TRAVL"]
 PLAIN = {

@@ -10,11 +10,10 @@ from projects import ROOT, monosem
 
 from monosem.cohorts.disclosure import count, publishable_scores, rounded, share, stand_in
 from monosem.cohorts.load import load_study
-from monosem.cohorts.settings import RecordSettings
 from monosem.cohorts.study import Step, Study
-from monosem.report.cohorts import flow_table
-from monosem.report.describe import field_tests, measurements
+from monosem.report.cohorts import field_tests, flow_table, measurements
 from monosem.report.tables import table
+from monosem.settings import RecordSettings
 
 STUDY = """
 table: table.csv
@@ -113,7 +112,7 @@ def test_the_flow_counts_neither_a_few_people_nor_all_but_a_few(tmp_path):
         steps = tuple(Step(cohort.name, action, "", n) for action, n in counts.items())
         return flow_table(stand_in(Study("", False, True, {"iid": cohort}, {}, steps))).people
 
-    pages = {tuple(flow(n, 123 - n)) for n in range(1, 8)}
+    pages = {tuple(map(str, flow(n, 123 - n))) for n in range(1, 8)}
     assert pages == {("120", "< 8", "120", "120")}
 
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from toys import toy_cohort
 
+from monosem.attribution.groups import retested
 from monosem.cohorts.levels import fit_levels
-from monosem.cohorts.retest import retested
 
 
 def levels_of(values):

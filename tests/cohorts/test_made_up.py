@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 
 from monosem.cohorts.disclosure import made_up
-from monosem.cohorts.study import Cohort
-from monosem.cohorts.text import UNKNOWN, Field
+from monosem.cohorts.study import UNKNOWN, Cohort, Field
 
 
 def cohort_of(**columns):

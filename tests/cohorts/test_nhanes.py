@@ -7,10 +7,10 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pandas as pd
 import pytest
 
+from monosem.cohorts import nhanes
 from monosem.cohorts.load import load_study, source_files
-from monosem.cohorts.nhanes import load as files
-from monosem.cohorts.settings import RecordSettings
 from monosem.errors import UserError
+from monosem.settings import RecordSettings
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +43,7 @@ def test_unzipped_files_in_lower_case_give_the_same_people(study, shared_data, t
 
 
 def test_a_web_page_saved_as_a_table_is_refused(tmp_path):
-    for name in files.SHA256:
+    for name in nhanes.SHA256:
         (tmp_path / f"{name}.xpt").write_text("<html>Not found</html>")
     with pytest.raises(UserError, match="BMX_G.xpt is not an NHANES"):
         load_study("nhanes", tmp_path, RecordSettings(), 0)
@@ -60,9 +60,9 @@ def served(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
     monkeypatch.setattr(
-        files, "URL", f"http://127.0.0.1:{server.server_port}/{{year}}/{{name}}.xpt"
+        nhanes, "URL", f"http://127.0.0.1:{server.server_port}/{{year}}/{{name}}.xpt"
     )
-    monkeypatch.setattr(files, "SHA256", {"CFQ_H": hashlib.sha256(b"survey").hexdigest()})
+    monkeypatch.setattr(nhanes, "SHA256", {"CFQ_H": hashlib.sha256(b"survey").hexdigest()})
     yield path
     server.shutdown()
     server.server_close()

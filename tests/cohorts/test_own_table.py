@@ -2,9 +2,9 @@ import pandas as pd
 import pytest
 
 from monosem.cohorts.load import load_study
-from monosem.cohorts.settings import RecordSettings
 from monosem.cohorts.tables.draft import draft_study
 from monosem.errors import UserError
+from monosem.settings import RecordSettings
 
 
 def test_ds004504_keeps_its_people_and_its_strong_predictor(shared_data, tmp_path):

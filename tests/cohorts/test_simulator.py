@@ -4,8 +4,8 @@ from scipy.stats import chi2_contingency
 
 from monosem.cohorts.adni.fields import CLOCK_ITEMS, CODES, FAQ_ITEMS
 from monosem.cohorts.load import load_study
-from monosem.cohorts.settings import RecordSettings
 from monosem.cohorts.simulator.truth import INTERACTING, UNRELATED
+from monosem.settings import RecordSettings
 
 
 def simulated(seed=0, **settings):

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from monosem.cohorts.splits import split_people
+from monosem.cohorts.assemble import split_people
 from monosem.errors import UserError
 
 

@@ -3,9 +3,9 @@ import pytest
 
 from monosem.cohorts import limits
 from monosem.cohorts.load import load_study
-from monosem.cohorts.settings import RecordSettings
 from monosem.cohorts.tables.draft import draft_study
 from monosem.errors import UserError
+from monosem.settings import RecordSettings
 
 
 def prepared(text, folder):

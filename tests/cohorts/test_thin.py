@@ -1,7 +1,7 @@
 import pandas as pd
 
 from monosem.cohorts.load import load_study
-from monosem.cohorts.settings import RecordSettings
+from monosem.settings import RecordSettings
 
 
 def test_a_smaller_study_keeps_each_persons_part_and_accounts_for_the_rest():

@@ -8,10 +8,10 @@ import tifffile
 from pictures import write_images
 from PIL import Image
 
-from monosem.cohorts import image_layouts
-from monosem.cohorts.image_files import check_image, read_image
-from monosem.cohorts.images import load_images
 from monosem.errors import UserError
+from monosem.images import layouts as image_layouts
+from monosem.images.files import check_image, read_image
+from monosem.images.folders import load_images
 
 GREY = np.arange(24, dtype=np.uint8).reshape(4, 6) * 10
 

@@ -12,10 +12,9 @@ from pictures import write_images
 from PIL import Image
 from projects import ROOT, monosem
 
-from monosem.classifier.vision import ImageClassifier
+from monosem.images.classifier import ImageClassifier
 from monosem.run.manifest import Manifest
-from monosem.run.project import Project
-from monosem.run.staleness import read_notebook, stale_notebooks
+from monosem.run.project import Project, read_notebook, stale_notebooks
 from monosem.run.start import Choices, start_run
 
 CLASSES = ["red <b>&", "=blue"]

@@ -9,9 +9,16 @@ from pictures import toy_patch_saes, toy_vision
 from scipy import stats
 
 from monosem.attribution.gating import NORMALISATIONS, feature_gradient, feature_shares
-from monosem.attribution.image_features import effects, feature_maps, peaks, strongest_features
-from monosem.attribution.image_maps import SIGNALS, Recipe, Subject
-from monosem.attribution.libra import libra
+from monosem.images.maps import (
+    SIGNALS,
+    Recipe,
+    Subject,
+    effects,
+    feature_maps,
+    peaks,
+    strongest_features,
+)
+from monosem.images.passes import libra
 
 GATED = Recipe(layers=(0, 1), base=5)
 

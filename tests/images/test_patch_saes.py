@@ -5,10 +5,9 @@ from pictures import toy_patch_saes, write_images
 from sklearn.metrics import r2_score
 from torch.optim.lr_scheduler import ConstantLR
 
-from monosem.classifier.vision_models import load_vision_model
 from monosem.errors import UserError
-from monosem.sae.model import LayerNormed, SparseAutoencoder
-from monosem.sae.patches import (
+from monosem.images.models import load_vision_model
+from monosem.images.saes import (
     Plan,
     best_plan,
     patch_quality,
@@ -16,8 +15,9 @@ from monosem.sae.patches import (
     token_stream,
     train_patch_saes,
 )
-from monosem.sae.settings import PatchSAESettings
+from monosem.sae.model import LayerNormed, SparseAutoencoder
 from monosem.sae.train import Trainer
+from monosem.settings import PatchSAESettings
 
 SETTINGS = PatchSAESettings(steps=60, batch_size=32, buffer=4)
 
@@ -81,8 +81,8 @@ def test_an_interrupted_training_goes_on_to_the_same_weights_and_skips_old_image
     settings = SETTINGS.model_copy(update={"steps": 19, "buffer": buffer, "dead_after": 1})
     work, read = (classifier, paths, [Plan(1, 0.05, 0.02), Plan(2, 1e-3, 0.02)], settings, 0), []
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("monosem.training.INTERVAL", 0)
-        patch.setattr("monosem.training.progress", stopped)
+        patch.setattr("monosem.core.training.INTERVAL", 0)
+        patch.setattr("monosem.core.training.progress", stopped)
         train_patch_saes(*work, tmp_path / "state")
     with classifier.register_forward_hook(lambda _, x, y: read.append(len(y))):
         resumed = train_patch_saes(*work, tmp_path / "state")

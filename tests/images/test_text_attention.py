@@ -3,12 +3,11 @@ import torch
 from scipy import stats
 from toys import toy_classifier, toy_cohort, toy_sae
 
-from monosem.attribution.attention import attention_scores
-from monosem.attribution.patient import Patient
-from monosem.attribution.reference import fit_reference
-from monosem.attribution.settings import AttributionSettings
+from monosem.attribution.gating import attention_scores
+from monosem.attribution.patient import Patient, fit_reference
 from monosem.classifier.encoders import TINY
-from monosem.classifier.odds import log_odds
+from monosem.core.game import log_odds
+from monosem.settings import AttributionSettings
 
 COHORT, SETTINGS = toy_cohort(), AttributionSettings(baselines=2, neighbours=2)
 SAE = toy_sae(dtype=torch.float64)
@@ -17,7 +16,8 @@ SAE = toy_sae(dtype=torch.float64)
 def toy_patient(encoder):
     classifier = toy_classifier(COHORT, encoder, torch.float64)
     reference = fit_reference(classifier, COHORT.fitting(), SETTINGS, 0)
-    return Patient(classifier, classifier.tokenize(COHORT.records()[4:5]), reference, SETTINGS, 0)
+    tokens = classifier.tokenize(COHORT.records()[4:5])
+    return Patient(classifier, tokens, reference, SETTINGS, 0, SAE)
 
 
 @pytest.mark.parametrize("encoder", TINY)
@@ -27,7 +27,7 @@ def test_both_scores_equal_the_matrix_form_on_the_models_own_attention(encoder, 
     patient = toy_patient(encoder)
     classifier, tokens = patient.classifier, patient.tokens
     before = classifier(tokens)
-    found = attention_scores(patient, SAE, base=5)
+    found = attention_scores(patient, base=5)
     assert classifier.encoder.config._attn_implementation == "sdpa"
     assert torch.equal(classifier(tokens), before)
 
@@ -52,11 +52,11 @@ def test_both_scores_equal_the_matrix_form_on_the_models_own_attention(encoder, 
 
 
 def test_a_base_of_one_gives_transmm_on_text():
-    assert torch.equal(*attention_scores(toy_patient("tiny-bert"), SAE, base=1).values())
+    assert torch.equal(*attention_scores(toy_patient("tiny-bert"), base=1).values())
 
 
 def test_neighbours_in_separate_passes_get_the_same_scores(monkeypatch):
     patient = toy_patient("tiny-albert")
-    together = attention_scores(patient, SAE)
+    together = attention_scores(patient)
     monkeypatch.setattr(Patient, "per_pass", 1)
-    torch.testing.assert_close(attention_scores(patient, SAE), together)
+    torch.testing.assert_close(attention_scores(patient), together)

@@ -7,15 +7,14 @@ import transformers
 from pictures import toy_vision, write_checkpoint, write_images
 from PIL import Image
 
-from monosem.attribution.passes import backward_pass
-from monosem.classifier.tuning_settings import TuningSettings
-from monosem.classifier.vision import ImageClassifier
-from monosem.classifier.vision_classes import fine_tune_images, own_classes
-from monosem.classifier.vision_models import load_vision_model
-from monosem.cohorts.image_files import read_image
-from monosem.cohorts.images import load_images
+from monosem.core.storage import load_tensors, save_tensors
 from monosem.errors import UserError
-from monosem.tensors import load_tensors, save_tensors
+from monosem.images.classifier import ImageClassifier
+from monosem.images.files import read_image
+from monosem.images.folders import load_images
+from monosem.images.models import fine_tune_images, load_vision_model, own_classes
+from monosem.images.passes import backward_pass
+from monosem.settings import TuningSettings
 
 
 @pytest.mark.parametrize("kind", ["vit", "clip", "clip-classifier"])

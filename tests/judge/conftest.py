@@ -9,9 +9,8 @@ import pytest
 import torch
 
 from monosem.attribution.explanations import Explanations
-from monosem.cohorts.study import Cohort
-from monosem.cohorts.text import Field
-from monosem.report.judge.settings import KEY_VARIABLE, JudgeSettings
+from monosem.cohorts.study import Cohort, Field
+from monosem.settings import KEY_VARIABLE, JudgeSettings
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -5,12 +5,8 @@ import traceback
 import pytest
 
 from monosem.errors import UserError
-from monosem.report.judge.cache import cached
-from monosem.report.judge.endpoint import Endpoint
-from monosem.report.judge.privacy import is_loopback
-from monosem.report.judge.settings import KEY_VARIABLE, JudgeSettings
-from monosem.run.files import write_text
-from monosem.run.settings import load_settings
+from monosem.judge.endpoint import Endpoint, cached, is_loopback
+from monosem.settings import KEY_VARIABLE, JudgeSettings, load_settings
 
 KEY = "made-up-0123456789abcdefghij"
 
@@ -155,7 +151,7 @@ def test_other_programs_credentials_are_not_sent(serve, monkeypatch, tmp_path):
     for variable in ("OPENAI_API_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
         monkeypatch.setenv(variable, "foreign")
     # Treated as remote, so that the environment is read.
-    monkeypatch.setattr("monosem.report.judge.endpoint.is_loopback", lambda _: False)
+    monkeypatch.setattr("monosem.judge.endpoint.is_loopback", lambda _: False)
     monkeypatch.setenv("no_proxy", "*")
     server = serve()
     Endpoint(server.settings, restricted=False).ask("question")
@@ -166,7 +162,7 @@ def test_other_programs_credentials_are_not_sent(serve, monkeypatch, tmp_path):
 def test_an_echoed_key_reaches_neither_the_reply_nor_the_cache(serve, monkeypatch, tmp_path):
     monkeypatch.setenv(KEY_VARIABLE, KEY)
     server = serve(f"you sent {KEY}, that is {KEY[:20]}")
-    reply = cached(Endpoint(server.settings, True), tmp_path, write_text)("question")
+    reply = cached(Endpoint(server.settings, True), tmp_path)("question")
     assert server.seen[0].headers["Authorization"] == f"Bearer {KEY}"
     assert reply.text == f"you sent {'•' * len(KEY)}, that is {'•' * 20}"
     assert [KEY[:12] in path.read_text() for path in tmp_path.iterdir()] == [False]
@@ -207,7 +203,7 @@ def test_settings_are_read_from_text_and_a_url_needs_a_model():
 def test_replies_survive_a_failure_and_are_kept_apart_by_server_and_model(serve, tmp_path):
     def asker(server, **changes):
         endpoint = Endpoint(server.settings.model_copy(update=changes), True)
-        return cached(endpoint, tmp_path, write_text)
+        return cached(endpoint, tmp_path)
 
     server = serve("one", (401, {}, {}), "two", "other model", "longer")
     asker(server)("first")
@@ -220,7 +216,7 @@ def test_replies_survive_a_failure_and_are_kept_apart_by_server_and_model(serve,
 
 
 def test_a_damaged_cache_file_is_replaced(serve, tmp_path):
-    ask = cached(Endpoint(serve("one", "two").settings, True), tmp_path, write_text)
+    ask = cached(Endpoint(serve("one", "two").settings, True), tmp_path)
     ask("question")
     next(tmp_path.iterdir()).write_text("{")
     assert [ask("question").text, ask("question").text] == ["two", "two"]

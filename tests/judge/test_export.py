@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from monosem.report.export import character_table, highlighted, highlighted_at_random
-from monosem.report.judge.prompts import passages
+from monosem.judge.export import character_table, highlighted, highlighted_at_random
+from monosem.judge.rounds import passages
 
 KEY = ("teo", "sae")
 

@@ -6,12 +6,25 @@ import pandas as pd
 import pytest
 
 from monosem.cohorts.disclosure import publishable
-from monosem.report.judge.endpoint import Endpoint, Reply
-from monosem.report.judge.prompts import TEMPLATE_TOKENS, chosen_group, judge_prompt, token_bound
-from monosem.report.judge.rounds import LeftOut, ask_rounds, plan_rounds
-from monosem.report.judge.scores import against_chance, against_random
-from monosem.report.judge.settings import JudgeSettings
-from monosem.report.judge.views import first_replies, pair_table, score_panels, verdict
+from monosem.judge.endpoint import Endpoint, Reply
+from monosem.judge.results import (
+    against_chance,
+    against_random,
+    first_replies,
+    pair_table,
+    score_panels,
+    verdict,
+)
+from monosem.judge.rounds import (
+    TEMPLATE_TOKENS,
+    LeftOut,
+    ask_rounds,
+    chosen_group,
+    judge_prompt,
+    plan_rounds,
+    token_bound,
+)
+from monosem.settings import JudgeSettings
 
 COLUMNS = {"attr1": ("teo", "position"), "attr2": ("teo", "sae")}
 

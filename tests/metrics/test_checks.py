@@ -8,17 +8,21 @@ import torch
 from scipy import stats
 from toys import Additive, numbers_of, toy_classifier, toy_cohort
 
-from monosem.attribution.patient import Patient
-from monosem.attribution.reference import fit_reference
-from monosem.attribution.settings import AttributionSettings
-from monosem.classifier.randomise import randomised
-from monosem.classifier.rewrite import rewritten_logits
-from monosem.classifier.truncation import cut_shares
-from monosem.metrics.artefact import OnTokenIds, quantus_stability
-from monosem.metrics.checks import rank_similarity, retest_change, share_on
-from monosem.metrics.curves import area, deletion_and_insertion, steps
-from monosem.metrics.settings import FaithfulnessSettings
-from monosem.metrics.swaps import donor_pools, reliance
+from monosem.attribution.games import ToReference
+from monosem.attribution.groups import donor_pools
+from monosem.attribution.patient import Patient, fit_reference
+from monosem.classifier.model import randomised
+from monosem.classifier.tokens import cut_shares
+from monosem.core.game import area, deletion_curve
+from monosem.metrics.audit import OnTokenIds, quantus_stability
+from monosem.metrics.checks import (
+    even_counts,
+    rank_similarity,
+    retest_change,
+    share_on,
+)
+from monosem.metrics.faithfulness import swap_fields
+from monosem.settings import AttributionSettings, FaithfulnessSettings
 
 COHORT = toy_cohort()
 
@@ -28,7 +32,10 @@ def test_the_curves_follow_each_explanations_order():
     tokens = model.tokenize(COHORT.records()[4:5])
     patient = Patient(model, tokens, fit_reference(model, COHORT, settings, 0), settings, 0)
     phi, target = torch.tensor([[0.1, -3, 2, 0.5], [4, 3, 2, 1]]), model(tokens).argmax()
-    deletion, insertion = deletion_and_insertion(patient, phi, steps(4, 8))
+    game, counts = ToReference(patient), even_counts(4, 8)
+    deletion, insertion = (
+        deletion_curve(game, phi, counts, insert)[..., target] for insert in (False, True)
+    )
 
     def probability(removed):
         gone = torch.isin(tokens.field, torch.tensor(removed, dtype=torch.long))[..., None]
@@ -41,7 +48,7 @@ def test_the_curves_follow_each_explanations_order():
 
 
 def test_the_area_allows_for_uneven_steps():
-    counts = steps(10, 4)
+    counts = even_counts(10, 4)
     assert (counts[0], counts[-1], len(counts)) == (0, 10, 5)
     assert area((torch.tensor(counts) / 10) ** 1, counts).item() == pytest.approx(0.5)
 
@@ -59,7 +66,8 @@ def test_the_retested_field_may_move_freely():
 
 def test_reliance_is_each_fields_true_effect_and_zero_for_an_ignored_one():
     people, donors = COHORT.part("test").sample(1, 0), COHORT.fitting()
-    relied = reliance(Additive(), people, donors, FaithfulnessSettings(donors=2000), 0)
+    relied = swap_fields(people, Additive(), donors, None, FaithfulnessSettings(donors=2000), 0)
+    relied = relied.drops.mean(-1)
     effects = (numbers_of(people) - numbers_of(donors).mean(0)) * Additive.weights
     np.testing.assert_allclose(relied, effects, atol=0.05)
     assert share_on(relied, torch.tensor([False, True, False, False])).tolist() == [0, 0]
@@ -76,7 +84,7 @@ def test_those_who_score_and_those_who_teach_are_different_training_patients():
 def test_rounding_moves_the_logits_far_less_than_a_swap_does():
     model = toy_classifier(COHORT)
     exact = model.logits(COHORT.records())
-    rounded = rewritten_logits(model, COHORT.fields, COHORT.values.to_numpy(dtype=object))
+    rounded = model.logits(COHORT.records(), rounded=True)
     assert (rounded - exact).std(0).max() < 0.05 * exact.std(0).min()
 
 

@@ -6,12 +6,11 @@ from hypothesis import strategies as st
 from scipy import stats
 from toys import Additive, toy_cohort
 
-from monosem.metrics.artefact import import_quantus
-from monosem.metrics.faithfulness import Swaps, faithfulness, noise_ceiling, pearson
-from monosem.metrics.settings import FaithfulnessSettings
-from monosem.metrics.sparseness import gini
-from monosem.metrics.stability import ris, ros
-from monosem.metrics.swaps import swap_fields
+from monosem.core.game import pearson
+from monosem.metrics.audit import import_quantus
+from monosem.metrics.faithfulness import Swaps, swap_fields
+from monosem.metrics.scores import gini, ris, ros
+from monosem.settings import FaithfulnessSettings
 
 
 def draws(*shape, seed=0):
@@ -65,21 +64,21 @@ def test_pearson_equals_scipys_and_is_undefined_for_a_constant():
 def test_true_effects_are_faithful_and_their_negation_is_not():
     cohort, sizes = toy_cohort(), FaithfulnessSettings(donors=300, share=0.5)
     people, donors = cohort.part("test"), cohort.fitting()
-    swaps = swap_fields(Additive(), people, donors, 12, sizes, seed=0)
+    swaps = swap_fields(people, Additive(), donors, 12, sizes, seed=0)
     numbers = cohort.values.assign(home=0).astype(float)
     effects = (
         numbers.loc[people.labels.index] - numbers.loc[donors.labels.index].mean()
     ).to_numpy()
     phi = torch.tensor(effects * Additive.weights)
     assert (swaps.subsets.sum(-1) == 2).all()
-    assert faithfulness(phi, swaps).min() > 0.98
-    assert faithfulness(-phi, swaps).max() < -0.98
-    alone = swap_fields(Additive(), people.select(people.labels.index[-1:]), donors, 12, sizes, 0)
+    assert swaps.faithfulness(phi).min() > 0.98
+    assert swaps.faithfulness(-phi).max() < -0.98
+    alone = swap_fields(people.select(people.labels.index[-1:]), Additive(), donors, 12, sizes, 0)
     assert torch.equal(alone.drops[0], swaps.drops[-1])
 
 
 def test_the_noise_ceiling_is_what_the_truth_scores():
     truth = draws(1, 20_000)
     drops = truth[..., None] + 2 * draws(1, 20_000, 8, seed=1)
-    ceiling = noise_ceiling(Swaps(torch.empty(0), drops))
+    ceiling = Swaps(torch.empty(0), drops).noise_ceiling()
     assert ceiling.item() == pytest.approx((1 / (1 + 4 / 8)) ** 0.5, abs=0.01)

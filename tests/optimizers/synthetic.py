@@ -4,10 +4,9 @@ import pandas as pd
 import torch
 
 from monosem.attribution.explanations import Explanations
-from monosem.optimizers.deo import DEO
-from monosem.optimizers.settings import OptimizerSettings
-from monosem.optimizers.teo import TEO
+from monosem.optimizers.networks import DEO, TEO
 from monosem.optimizers.train import train_optimizer
+from monosem.settings import OptimizerSettings
 
 ROUTE = "sae"
 JITTER = {"steady": 0.02, "wobbly": 0.1, "wild": 0.4}  # how far a method moves at a neighbour

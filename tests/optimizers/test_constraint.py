@@ -5,8 +5,8 @@ from optimizers.synthetic import fit, held_out_terms
 
 from monosem.optimizers import constraint
 from monosem.optimizers.constraint import affinities, feature_umap, layout_gradient, linear_penalty
-from monosem.optimizers.settings import ConstraintSettings
 from monosem.optimizers.umap import A, B
+from monosem.settings import ConstraintSettings
 
 SETTINGS = ConstraintSettings()
 

@@ -9,21 +9,17 @@ from optimizers.synthetic import HELD_OUT, JITTER, ROUTE, TRAIN
 from scipy.optimize import minimize
 from toys import Additive, numbers_of, toy_classifier, toy_cohort, toy_sae
 
-from monosem.attribution.patient import Patient, each_patient
-from monosem.attribution.reference import fit_reference
-from monosem.attribution.settings import AttributionSettings
-from monosem.classifier.odds import all_log_odds
-from monosem.metrics.faithfulness import Swaps, faithfulness
-from monosem.metrics.settings import FaithfulnessSettings
-from monosem.metrics.sparseness import gini
-from monosem.metrics.swaps import donor_pools, swap_fields
-from monosem.optimizers.additive import fit_lookup
+from monosem.attribution.groups import donor_pools
+from monosem.attribution.patient import each_patient, fit_reference
+from monosem.core.game import all_log_odds
+from monosem.metrics.faithfulness import Swaps, swap_fields
+from monosem.metrics.scores import gini
+from monosem.optimizers.average import on_simplex, quadratic_weights
 from monosem.optimizers.feo import FEO
 from monosem.optimizers.feo_training import Readings, read_people, train_feo
-from monosem.optimizers.loss import printed_terms
-from monosem.optimizers.quadratic import on_simplex, quadratic_weights
-from monosem.optimizers.queries import ask
-from monosem.optimizers.settings import FEOSettings
+from monosem.optimizers.queries import ask, fit_lookup, training_passes
+from monosem.optimizers.train import printed_terms
+from monosem.settings import AttributionSettings, FaithfulnessSettings, FEOSettings
 
 COHORT = toy_cohort(600)
 SCORING, TEACHING = donor_pools(COHORT, 0)
@@ -47,15 +43,33 @@ def readings(model, people, noise=0.0):
 
 
 @cache
-def learnt(kind, **changes):
-    model, settings = kind(), FEOSettings(**{"steps": 200, "learning_rate": 2e-2} | changes)
+def learnt(kind, stability, sparseness, gini=0):
+    def loss(terms):
+        return (
+            terms.swap_error
+            + stability * terms.instability
+            + sparseness * (gini - terms.gini).relu()
+        )
+
+    model, settings = kind(), FEOSettings(steps=200, learning_rate=2e-2)
     queries = ask(model, TEACHING, 2000, 0.25, 0)
-    feo, _ = train_feo(readings(model, TEACHING, 0.3), queries, settings, 0)
+    feo, _ = train_feo(readings(model, TEACHING, 0.3), queries, loss, settings, 0)
     read = readings(model, TESTED, 0.3)
     phi = [
         feo.scores(*feo.codes(feo.standardise(x), read.odds[0]), read.odds[0]) for x in read.inputs
     ]
     return phi[0][:, 1], phi[1][:, 1], fit_lookup(queries).scores(TESTED, torch.ones(20, dtype=int))
+
+
+def test_the_published_cost_of_training_is_what_the_encoder_reads_at_most():
+    people, sizes, read = toy_cohort().fitting(), AttributionSettings(), []
+    model = toy_classifier(people)
+    reference = fit_reference(model, people, sizes, 0)
+    with model.encoder.register_forward_hook(lambda _, __, out: read.append(len(out[0]))):
+        ask(model, people, 100, 0.5, 0)
+        read_people(model, people, reference, {"position": None}, sizes, 0)
+    # A swap that gives a record that was read before costs nothing.
+    assert 0.9 < sum(read) / training_passes(100, len(people))["feo"] <= 1
 
 
 def test_a_query_records_the_fall_that_its_swap_causes():
@@ -73,10 +87,10 @@ def test_feo_and_the_lookup_table_both_find_an_additive_classifiers_effects():
 
 
 def test_only_feo_is_faithful_where_fields_interact():
-    swaps = swap_fields(Crossed(), TESTED, SCORING, 24, FaithfulnessSettings(donors=30), 0)
+    swaps = swap_fields(TESTED, Crossed(), SCORING, 24, FaithfulnessSettings(donors=30), 0)
     feo, _, lookup = learnt(Crossed, stability=0, sparseness=0)
-    assert faithfulness(feo, swaps).mean() > 0.9
-    assert faithfulness(lookup, swaps).mean() < 0.6
+    assert swaps.faithfulness(feo).mean() > 0.9
+    assert swaps.faithfulness(lookup).mean() < 0.6
 
 
 def test_each_extra_term_of_the_loss_does_what_it_is_for():
@@ -94,10 +108,16 @@ def test_a_saved_feo_explains_in_one_pass_with_scores_that_add_up(route, tmp_pat
     model, people, saes = toy_classifier(cohort), cohort.fitting(), {"position": None}
     saes["sae"], reference = toy_sae(), fit_reference(model, people, sizes, 0)
     read = read_people(model, people, reference, saes, sizes, 0)[route]
-    feo, _ = train_feo(read, ask(model, people, 60, 0.25, 0), FEOSettings(steps=3), 0)
+    feo, _ = train_feo(
+        read,
+        ask(model, people, 60, 0.25, 0),
+        lambda terms: terms.swap_error,
+        FEOSettings(steps=3),
+        0,
+    )
     feo.save(tmp_path / "feo")
     patient, passes = (
-        next(each_patient(Patient, model, cohort.part("test"), reference, sizes, 0)),
+        next(each_patient(cohort.part("test"), model, reference, sizes, 0)),
         [],
     )
     with model.encoder.register_forward_hook(lambda _, __, out: passes.append(len(out[0]))):

@@ -14,11 +14,9 @@ from monosem.optimizers.maps import (
     subgroup_shares,
     umap_map,
 )
-from monosem.optimizers.settings import MapSettings
-from monosem.report.class_views import ClassViews
-from monosem.report.linearity import linearity_verdict
-from monosem.report.maps import colour_key, umap_grid
+from monosem.report.maps import ClassViews, colour_key, linearity_verdict, umap_grid
 from monosem.report.page import say
+from monosem.settings import MapSettings
 
 
 def frame(values):
@@ -118,7 +116,7 @@ def test_the_claim_holds_only_if_teo_umap_also_beats_the_random_control(random, 
     values = {"activation": 0.5, "teo": 0.6, "teo_umap": 0.9, "random": random}
     checks = pd.DataFrame({"method": list(values), "value": list(values.values())})
     checks = checks.assign(task="binary", route="sae", metric="pc1_share", **{"class": "a"})
-    assert verdict in linearity_verdict(checks)
+    assert verdict in linearity_verdict(checks, ["activation"])
 
 
 def test_a_small_class_is_not_drawn_and_its_tab_says_why():
@@ -126,7 +124,7 @@ def test_a_small_class_is_not_drawn_and_its_tab_says_why():
     tidy = sizes.assign(method="teo", route="sae")
     markup = ClassViews(sizes, 5).tabs(tidy, lambda _, whom: say(whom), "", ["sae"]).markup
     assert "5 correctly classified test patients of &lt;b&gt;many" in markup
-    assert "4 correctly" not in markup and "fewer than 5 test patients" in markup
+    assert "4 correctly" not in markup and "too few test patients" in markup
 
 
 def test_a_map_of_means_reveals_nothing_but_the_means():

@@ -1,7 +1,6 @@
 import pandas as pd
 import pytest
 
-from monosem.optimizers.settings import OptimizerSettings
 from monosem.optimizers.sweeps import (
     TERMS,
     group_candidates,
@@ -9,8 +8,8 @@ from monosem.optimizers.sweeps import (
     rate_candidates,
     standings,
 )
-from monosem.report.sweeps import choice
-from monosem.run.settings import load_settings
+from monosem.report.training import choice
+from monosem.settings import OptimizerSettings, load_settings
 
 BASE = OptimizerSettings()
 

@@ -18,11 +18,10 @@ from optimizers.synthetic import (
 )
 from torch.nn.functional import pad
 
-from monosem.devices import best_device
+from monosem.core.devices import best_device
 from monosem.optimizers.average import channels
-from monosem.optimizers.loss import loss_terms, personal_variance, umap_term
-from monosem.optimizers.settings import OptimizerSettings
-from monosem.optimizers.train import LOGS, Merger
+from monosem.optimizers.train import LOGS, Merger, loss_terms, personal_variance, umap_term
+from monosem.settings import OptimizerSettings
 
 TERMS = ["ris", "ros", "density", "similarity"]
 PAIRS = [(optimizer, term) for optimizer in OPTIMIZERS for term in TERMS] + [("teo_umap", "umap")]

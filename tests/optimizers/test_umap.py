@@ -10,8 +10,8 @@ from sklearn.preprocessing import minmax_scale
 
 from monosem.optimizers import umap
 from monosem.optimizers.constraint import feature_umap
-from monosem.optimizers.settings import ConstraintSettings
 from monosem.optimizers.umap import fuzzy_graph, umap_layouts
+from monosem.settings import ConstraintSettings
 
 
 def scores(n):

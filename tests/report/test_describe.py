@@ -5,8 +5,7 @@ import pytest
 from scipy import stats
 from toys import toy_cohort
 
-from monosem.report.demographics import age_and_sex
-from monosem.report.describe import demographics, field_tests, measurements
+from monosem.report.cohorts import age_and_sex, demographics, field_tests, measurements
 
 COHORT = toy_cohort(200)
 

@@ -11,14 +11,13 @@ import pytest
 import torch
 from bs4 import BeautifulSoup
 
+from monosem.images.views import Gallery, Tile
 from monosem.report import latex
 from monosem.report.downloads import Downloads
 from monosem.report.figures import figure, matrix
-from monosem.report.heatmaps import heatmap
-from monosem.report.maps import colour_key
-from monosem.report.page import captioned, tabs
-from monosem.report.pictures import gallery, tile
-from monosem.report.tables import table
+from monosem.report.heatmaps import Heatmaps, coloured
+from monosem.report.page import tabs
+from monosem.report.tables import interval, numbers, table, undefined
 
 TEXT = r"[a] </td> \input{x} $y_1^2$ 5% #1 & ~ -- é ≥ α"
 SVG = "{http://www.w3.org/2000/svg}"
@@ -26,7 +25,7 @@ SVG = "{http://www.w3.org/2000/svg}"
 
 def saved(output, section="A section"):
     downloads = Downloads("10_a")
-    page = BeautifulSoup(downloads.linked(output.block, section), "html.parser")
+    page = BeautifulSoup(downloads.linked(output.block, output.exhibits(), section), "html.parser")
     assert [f"../{path}" for path in downloads.files] == [a["href"] for a in page("a")]
     return {path.removeprefix("downloads/10_a/"): text for path, text in downloads.files.items()}
 
@@ -37,14 +36,15 @@ def read(output):
 
 def test_a_csv_holds_the_pages_numbers_as_numbers_and_no_further_digit():
     frame = pd.DataFrame({"name": [TEXT, "b"], "value": [-7319456.5, 1.23456e-9]})
-    frame["gain [95% CI]"] = ["−0.500 [−1,200,\u00a00.250]", "1.00 [0, 2.00]"]
-    frame["score"] = ["0.100 ± 0.200 (0.300)", "hidden"]
-    assert read(table(frame, "")).to_dict("list") == {
+    frame["gain [95% CI]"] = [interval(-0.5, -1204, 0.25), interval(1, 0, 2) + undefined(3)]
+    frame["score"] = [numbers("{} ± {} ({})", mean=0.1, SD=0.2, median=0.3), "hidden"]
+    assert read(table(frame, "")).fillna(0).to_dict("list") == {
         "name": [TEXT, "b"],
         "value": [-7320000, 1.23e-9],
         "gain": [-0.5, 1],
         "gain low": [-1200, 0],
         "gain high": [0.25, 2],
+        "gain undefined": [0, 3],
         "score mean": ["0.100", "hidden"],
         "score SD": ["0.200", "hidden"],
         "score median": ["0.300", "hidden"],
@@ -72,7 +72,7 @@ def test_a_table_that_the_page_withholds_has_no_file():
 
 def test_a_chart_and_a_gallery_are_svg_documents_with_their_words():
     chart = figure(matrix(pd.DataFrame({"a": [1.0]}, [TEXT]), ""), TEXT)
-    pictures = gallery({TEXT: [tile(torch.rand(3, 8, 8), "<cat>")] * 2}, TEXT, ["Ann & Bo"])
+    pictures = Gallery({TEXT: [Tile(torch.rand(3, 8, 8), "<cat>")] * 2}, ["Ann & Bo"]).shown(TEXT)
     chart, pictures = (
         ElementTree.fromstring(text.encode()) for text in saved(chart + pictures).values()
     )
@@ -83,8 +83,8 @@ def test_a_chart_and_a_gallery_are_svg_documents_with_their_words():
 
 
 def test_a_chart_takes_along_the_legend_that_the_page_gives_as_text():
-    chart = figure(matrix(pd.DataFrame({"a": [1.0]}), ""), "")
-    (file,) = saved(colour_key({TEXT: "#123456"}) + chart).values()
+    chart = figure(matrix(pd.DataFrame({"a": [1.0]}), ""), "", {TEXT: "#123456"})
+    (file,) = saved(chart).values()
     drawn = ElementTree.fromstring(file.encode())
     assert (drawn.find(f"{SVG}circle").get("fill"), drawn.find(f"{SVG}text").text) == (
         "#123456",
@@ -100,7 +100,8 @@ def test_latex_keeps_no_command_of_a_users_text():
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdfLaTeX is not on PATH")
 def test_short_and_long_tables_and_a_heatmap_compile_and_fit_the_page(tmp_path):
     short, long = (table(pd.DataFrame({TEXT: [TEXT] * n, "b": -1.5}), TEXT) for n in (2, 90))
-    files = saved(short + long + captioned(heatmap(TEXT, [9, len(TEXT)], [1, -1]).markup, ""))
+    maps = Heatmaps({("feo", "sae"): coloured(TEXT, [9, len(TEXT)], [1, -1])}, None)
+    files = saved(short + long + maps.shown(""))
     parts = [text for name, text in files.items() if name.endswith(".tex")]
     packages = "".join(re.match("% (.*)", text)[1] for text in parts)
     document = rf"\documentclass{{article}}{packages}\begin{{document}}{''.join(parts)}"

@@ -2,8 +2,7 @@ import math
 
 import pytest
 
-from monosem.report.findings import effect, reading
-from monosem.report.scorecard import claim, with_verdicts
+from monosem.report.claims import claim, effect, reading, with_verdicts
 
 
 def row(low, high, n=40):

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monosem.report.figures import figure, matrix
-from monosem.report.heatmaps import heatmap
+from monosem.report.heatmaps import coloured, heatmap
 from monosem.report.page import answer, say, tabs
 from monosem.report.spreadsheet import read_csv, to_csv
 from monosem.report.tables import number, p_value, percent, table
@@ -22,7 +22,7 @@ MARKUP = "<script>a</script> $x_$ {{ b }} &amp;"
         lambda text: table(pd.DataFrame({"a": [text]}), ""),
         lambda text: table(pd.DataFrame({text: [1]}), ""),
         lambda text: table(pd.DataFrame({"a": [1]}), text),
-        lambda text: heatmap(text, [4, len(text)], [1, -1]),
+        lambda text: heatmap(coloured(text, [4, len(text)], [1, -1])),
         lambda text: figure(matrix(pd.DataFrame({text: [1.0]}), ""), ""),
     ],
 )
@@ -37,7 +37,9 @@ def test_a_long_cell_is_not_cut():
 
 
 def test_a_heatmap_gives_each_score_on_hover_and_joins_tokens_of_one_character():
-    spans = BeautifulSoup(heatmap("ab語", [2, 3, 3], [-2, 0.5, 1]).markup, "html.parser")("span")
+    spans = BeautifulSoup(heatmap(coloured("ab語", [2, 3, 3], [-2, 0.5, 1])).markup, "html.parser")(
+        "span"
+    )
     assert [(span.text, span["title"]) for span in spans] == [("ab", "-2"), ("語", "1.5")]
 
 
@@ -60,7 +62,7 @@ def test_an_undefined_share_has_no_percent_sign():
 
 
 def test_a_p_value_never_prints_as_zero():
-    assert [p_value(0.0), p_value(2e-9)] == ["< 1e−16", "2.00e−09"]
+    assert [str(p_value(p)) for p in (0.0, 2e-9)] == ["< 1e−16", "2.00e−09"]
 
 
 def test_a_formula_is_exported_as_text_and_a_negative_number_as_a_number():

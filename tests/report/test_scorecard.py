@@ -4,8 +4,15 @@ import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 
-from monosem.report.claims import best_of, measures, paired_claim
-from monosem.report.scorecard import claim, resampled_claim, scorecard, with_verdicts
+from monosem.report.claims import (
+    best_of,
+    claim,
+    measures,
+    paired_claim,
+    resampled_claim,
+    scorecard,
+    with_verdicts,
+)
 
 CLAIMS = pd.concat(
     [

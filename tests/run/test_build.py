@@ -73,7 +73,10 @@ def test_a_module_reruns_only_the_notebooks_that_import_it(project):
     edit(project / "notebooks/30_c.ipynb", "import sys", "import sys, monosem.stats")
     build(project, PYTHONPATH=str(source))
     with (source / "monosem/stats.py").open("a") as file:
-        file.write("# changed\n")
+        file.write("# a comment\n")
+    assert build(project, PYTHONPATH=str(source)).ran == []
+    with (source / "monosem/stats.py").open("a") as file:
+        file.write("ALPHA = 0.01\n")
     assert build(project, PYTHONPATH=str(source)).ran == ["30_c"]
 
 
@@ -132,3 +135,38 @@ def test_a_public_book_is_withdrawn_when_its_study_turns_restricted_and_the_buil
     (project / "study.yml").write_text(study)
     build(project, "--cohort", "study.yml", status=1)
     assert not (project / "run/html").exists()
+
+
+def test_a_notebook_of_an_earlier_monosem_gets_the_upgrade_step_and_costs_nothing(project):
+    write_notebook(project, "40_old", "from monosem.report.describe import field_tests")
+    said = build(project, status=2).stderr
+    assert re.search("40_old.ipynb imports monosem.report.describe.*`monosem init`", said)
+    assert len(said.splitlines()) == 1
+
+
+def test_a_chapter_written_from_the_manual_of_the_first_release_runs(project):
+    code = """
+from functools import partial
+from monosem.attribution.site import Site
+from monosem.classifier.activations import activations
+from monosem.classifier.model import Classifier
+from monosem.cohorts.simulator.truth import UNRELATED
+from monosem.errors import UserError
+from monosem.report.figures import figure
+from monosem.report.tables import table
+from monosem.run.records import read_study
+from monosem.run.shards import joined, shards
+from monosem.sae.export import saelens_files
+from monosem.sae.train import train_sae
+
+def sizes(few, checkpoint):
+    return [len(few)]
+
+frame = pd.DataFrame({"a": range(11)})
+found = dict(joined(run.jobs(("all", partial(sizes, few)) for few in shards(frame))))
+run.save("mine.txt", str(found))
+answer(f"Shards of {found['all']}.")
+"""
+    write_notebook(project, "40_mine", code)
+    build(project)
+    assert "Shards of [8, 3]." in page(project, "index")

@@ -9,10 +9,10 @@ from projects import ROOT, monosem
 
 from monosem.errors import UserError
 from monosem.run.build import build_book
-from monosem.run.lab import strip_outputs
+from monosem.run.execute import strip_outputs
 from monosem.run.project import Project
-from monosem.run.settings import SCALES, flatten, load_settings
 from monosem.run.start import Choices
+from monosem.settings import SCALES, flatten, load_settings
 
 
 @pytest.mark.parametrize(

@@ -15,18 +15,17 @@ from small_run import random_feo, write_run
 from toys import toy_classifier, toy_cohort, toy_sae
 
 import monosem
-from monosem.attribution.fields import occlusion
-from monosem.attribution.patient import Patient, each_patient
-from monosem.attribution.reference import fit_reference
+from monosem.attribution.games import occlusion
+from monosem.attribution.patient import each_patient, fit_reference
+from monosem.cohorts.assemble import tasks_of
 from monosem.cohorts.study import Study
 from monosem.cohorts.tables.study_file import Layout
-from monosem.cohorts.tasks import tasks_of
 from monosem.errors import UserError
-from monosem.optimizers.additive import fit_lookup
-from monosem.optimizers.queries import ask
-from monosem.run import explained, explainer
+from monosem.optimizers.queries import ask, fit_lookup
+from monosem.predict import explainer
+from monosem.predict import explainer as explained
 from monosem.run.manifest import Manifest
-from monosem.run.settings import load_settings
+from monosem.settings import load_settings
 
 COHORT = toy_cohort(classes=("well", "=ill", "<b>worse</b>"))
 NEW = COHORT.values[:9].rename_axis("id")
@@ -79,7 +78,7 @@ def test_the_scores_are_those_that_the_book_gives_one_patient_at_a_time(
     people, settings = cohort.select(NEW.index), load_settings("smoke", ()).attribution
     chance, predicted = classifier.logits(people.records()).softmax(1).max(1)
     reference = fit_reference(classifier, cohort.fitting(), settings, 0)
-    patients = each_patient(Patient, classifier, people, reference, settings, 0)
+    patients = each_patient(people, classifier, reference, settings, 0)
     if method == "additive":
         expected = models[task, "feo", "model-lookup"].scores(people, predicted)
     elif method == "occlusion":
@@ -127,7 +126,7 @@ def test_a_default_that_cannot_be_offered_gives_way_to_the_next_best(models, tmp
 
 @pytest.mark.parametrize("method", ["feo", "occlusion"])
 def test_the_waterfall_leads_from_the_mean_to_the_persons_log_odds(run, method, monkeypatch):
-    monkeypatch.setattr("monosem.report.person.BARS", 2)
+    monkeypatch.setattr("monosem.predict.reports.BARS", 2)
     result = monosem.Explainer(run, method=method).explain(NEW[1:2])
     page = BeautifulSoup(result._repr_html_()[0], "html.parser")
     cells = page.select(".ms-waterfall td:last-child")
@@ -222,5 +221,5 @@ def test_a_model_of_simulated_people_says_so(models, tmp_path):
 
 
 def test_importing_the_package_and_the_command_loads_no_heavy_library():
-    code = "import sys, monosem.run.explain_cli; assert not {'torch', 'pandas'} & set(sys.modules)"
+    code = "import sys, monosem.cli; assert not {'torch', 'pandas'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

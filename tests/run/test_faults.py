@@ -17,14 +17,14 @@ import pytest
 from projects import build, page, write_project
 
 from monosem.errors import UserError
-from monosem.run.folder import earlier_manifest, is_run
-from monosem.run.start import Choices, start_run
+from monosem.run.start import Choices, earlier_manifest, is_run, start_run
 
 # Given a file `hang`, it starts a child, leaves half a file and a checkpoint, and then keeps the
 # interpreter's lock, so that no thread of the kernel's own could end it.
 HANGS = """
 import os, pathlib, subprocess
-kept = pathlib.Path(os.environ['MONOSEM_CHECKPOINTS'], 'step')
+kept = run.folder / 'checkpoints/step'
+kept.parent.mkdir(exist_ok=True)
 def hang(draft):
     draft.write_text('half')
     kept.write_text('saved')
@@ -115,7 +115,7 @@ def test_a_killed_build_leaves_no_process_and_the_next_goes_on_from_its_checkpoi
     done = build(project)
     assert (done.ran, "resumed" in done.stderr) == (["20_b"], True)
     assert files(project / "run/tables") == files(first / "run/tables")
-    assert not (project / "run/checkpoints").exists()
+    assert not files(project / "run/checkpoints")
 
 
 def test_a_full_disk_is_named_and_loses_nothing(first, project):

@@ -12,7 +12,7 @@ from huggingface_hub import constants
 from projects import build, monosem, write_project
 
 from monosem.classifier.revisions import REVISIONS
-from monosem.run.hub import CONFIG, INDEX, TOKENIZER, WEIGHTS, Hub, Unavailable
+from monosem.run.fetch import CONFIG, INDEX, TOKENIZER, WEIGHTS, Hub, Unavailable
 
 PINNED, COMMIT = "google/bert_uncased_L-2_H-128_A-2", "a" * 40
 NEEDED = ["config.json", "model.safetensors", "vocab.txt"]

@@ -3,9 +3,11 @@
 import itertools
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
+import threading
 import time
 from functools import partial
 
@@ -15,20 +17,19 @@ from distributed import Client
 from toys import toy_classifier, toy_cohort, toy_sae
 
 from monosem.attribution import methods as layer
-from monosem.attribution.explain import explain
-from monosem.attribution.reference import fit_reference
-from monosem.attribution.settings import AttributionSettings
+from monosem.attribution.explaining import explain
+from monosem.attribution.patient import fit_reference
 from monosem.classifier.finetune import fine_tune
-from monosem.classifier.settings import ClassifierSettings
+from monosem.core.storage import pack
 from monosem.errors import UserError
-from monosem.metrics.settings import FaithfulnessSettings
-from monosem.metrics.swaps import swap_fields
-from monosem.packing import pack
-from monosem.run import cluster, current, workers
-from monosem.run.job import Job
+from monosem.metrics.faithfulness import swap_fields
+from monosem.run import cluster, current, source, work, workers
+from monosem.run.execute import kernel_environment
+from monosem.run.jobs import Job
 from monosem.run.manifest import Manifest, Trace
-from monosem.run.settings import Settings
 from monosem.run.shards import SHARD, joined, shards
+from monosem.run.start import Choices, start_run
+from monosem.settings import AttributionSettings, ClassifierSettings, FaithfulnessSettings, Settings
 
 COHORT = toy_cohort(40)
 # By the length of the record, so that the shards differ in width.
@@ -44,11 +45,11 @@ def kernel(tmp_path, monkeypatch):
     Manifest(**about, **empty, settings=Settings().model_dump(mode="json")).save(tmp_path)
     monkeypatch.setenv(current.VARIABLE, str(tmp_path))
 
-    def restarted(scheduler="", checkpoints=""):
+    def restarted(scheduler="", forget=False):
         monkeypatch.setenv(current.SCHEDULER, scheduler)
-        monkeypatch.setenv(current.CHECKPOINTS, str(checkpoints))
-        monkeypatch.setattr(current, "_CALLS", itertools.count())
         monkeypatch.setattr(current, "TRACE", Trace())
+        if forget:
+            shutil.rmtree(tmp_path / "checkpoints", ignore_errors=True)
         return current.Run()
 
     return restarted
@@ -95,12 +96,12 @@ def explaining(methods):
     classifier = toy_classifier(COHORT)
     reference = fit_reference(classifier, COHORT.fitting(), SIZES, 0)
     how = {"reference": reference, "methods": methods, "routes": ["position", "sae"]}
-    return partial(explain, classifier, toy_sae(), **how, settings=SIZES, seed=0)
+    return partial(explain, classifier=classifier, sae=toy_sae(), **how, attribution=SIZES, seed=0)
 
 
 def swapping(people):
     how = COHORT.fitting(), 4, FaithfulnessSettings(donors=2), 0
-    return partial(swap_fields, toy_classifier(COHORT), people, *how)
+    return partial(swap_fields, people, toy_classifier(COHORT), *how)
 
 
 def test_shards_join_into_what_the_whole_group_gives(kernel):
@@ -114,34 +115,98 @@ def test_shards_join_into_what_the_whole_group_gives(kernel):
     assert pack(found["swaps"]) == pack(swapping(PEOPLE)())
 
 
+RAN = []
+
+
+def interrupted(number, checkpoint):
+    RAN.append(number)
+    if len(RAN) == 4:
+        checkpoint.write_text("half done")
+        raise KeyboardInterrupt
+    return torch.rand(2), checkpoint.exists()
+
+
 def test_only_lost_and_damaged_jobs_are_run_again(kernel, tmp_path):
-    ran, folder = [], tmp_path / "checkpoints"
-
-    def job(number, checkpoint):
-        ran.append(number)
-        if len(ran) == 4:
-            checkpoint.write_text("half done")
-            raise KeyboardInterrupt
-        return torch.rand(2), checkpoint and checkpoint.exists()
-
-    jobs = [(number, partial(job, number)) for number in range(5)]
+    folder = tmp_path / "checkpoints"
+    jobs = [(number, partial(interrupted, number)) for number in range(5)]
+    list(kernel().jobs(jobs[1:2]))
+    (damaged,) = folder.iterdir()
     with pytest.raises(KeyboardInterrupt):
-        list(kernel(checkpoints=folder).jobs(jobs))
-    damaged = sorted(folder.iterdir())[1]
+        list(kernel().jobs(jobs))
     damaged.write_bytes(damaged.read_bytes()[:-1] + b"?")
-    resumed = dict(kernel(checkpoints=folder).jobs(jobs))
-    assert ran == [0, 1, 2, 3, 1, 3, 4]
+    resumed = dict(kernel().jobs(jobs))
+    assert RAN == [1, 0, 2, 3, 1, 3, 4]
     assert [number for number, (_, had_state) in resumed.items() if had_state] == [3]
-    assert not list(folder.glob("*.training"))
-    for number, (draws, _) in kernel().jobs(jobs):
+    assert not list(folder.glob("*.*"))
+    for number, (draws, _) in kernel(forget=True).jobs(jobs):
         assert torch.equal(draws, resumed[number][0])
 
 
-def test_two_calls_with_the_same_keys_keep_their_own_results(kernel, tmp_path):
-    run = kernel(checkpoints=tmp_path / "checkpoints")
-    assert [dict(run.jobs([("key", partial(repr, n))])) for n in (1, 2)] == [
-        {"key": k} for k in "12"
-    ]
+def cell(code, **given):
+    """A function as a notebook defines it. Its result tells one execution from another."""
+    names = {"__name__": "__main__", "time": time} | given
+    exec(code, names)
+    return names["job"]
+
+
+CHANGES = {
+    "a constant": {"code": "def job(): return time.time_ns(), step() + 2"},
+    "a function that it calls": {"step": lambda: 5},
+    "a tensor": {"tensor": torch.ones(3) * 2},
+    "a frame": {"people": COHORT.part("test")},
+    "a weight": {"model": toy_sae(variant="topk").apply(lambda m: m.decoder.mul_(2))},
+    "the layer": {"classifier": toy_classifier(COHORT).at(1)},
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_job_is_reused_until_anything_that_it_refers_to_changes(kernel, change):
+    def result(code="def job(): return time.time_ns(), step() + 1", lines=0, **changed):
+        given = {"step": int, "tensor": torch.ones(3), "people": COHORT}
+        given |= {"model": toy_sae(), "classifier": toy_classifier(COHORT), "names": {"a", "b"}}
+        code = "\n" * lines + code.replace("return", f"{', '.join(given)}; return")
+        return kernel().call(cell(code, **given | changed))
+
+    first = result()
+    assert result(lines=7) == first
+    assert result(**CHANGES[change]) != first
+
+
+def test_a_job_that_refers_to_what_cannot_be_fingerprinted_always_runs(kernel):
+    job = cell("def job(): return bool(lock) and time.time_ns()", lock=threading.Lock())
+    assert kernel().call(job) != kernel().call(job)
+
+
+def test_a_job_runs_again_once_a_module_that_computes_has_changed(kernel, monkeypatch):
+    job = cell("def job(): return time.time_ns()")
+
+    def after_editing(edited):
+        def hashed(file):
+            return "edited" if file == edited else real(file)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(source, "_AS_IMPORTED", {})
+            for module in (source, work):
+                patch.setattr(module, "module_hash", hashed)
+            return kernel().call(job)
+
+    first, real = kernel().call(job), source.module_hash
+    assert after_editing("report/spreadsheet.py") == first
+    assert after_editing("classifier/model.py") != first
+
+
+def test_notebooks_get_a_scheduler_only_from_the_command_line(monkeypatch, tmp_path):
+    monkeypatch.setenv("MONOSEM_SCHEDULER", "left over")
+    with start_run(Choices(out=tmp_path)) as manifest:
+        none, named = (kernel_environment(Choices(scheduler=s), manifest) for s in (None, "given"))
+    assert "MONOSEM_SCHEDULER" not in none
+    assert named["MONOSEM_SCHEDULER"] == "given"
+
+
+def test_two_calls_with_the_same_keys_keep_their_own_results(kernel):
+    run = kernel()
+    found = [dict(run.jobs([("key", partial(repr, n))])) for n in (1, 2)]
+    assert found == [{"key": "1"}, {"key": "2"}]
 
 
 def test_a_job_is_made_only_when_the_last_result_has_been_taken(kernel):
@@ -152,7 +217,7 @@ def test_a_job_is_made_only_when_the_last_result_has_been_taken(kernel):
 
 def test_a_result_that_cannot_be_kept_is_refused(kernel, tmp_path):
     with pytest.raises(UserError, match="a set cannot be saved"):
-        list(kernel(checkpoints=tmp_path).jobs([(0, lambda: {1})]))
+        list(kernel().jobs([(0, lambda: {1})]))
 
 
 def test_models_and_references_arrive_on_the_workers_device(monkeypatch):
@@ -163,7 +228,7 @@ def test_models_and_references_arrive_on_the_workers_device(monkeypatch):
     with monkeypatch.context() as worker:
         worker.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("meta"))
         arrived = workers.unpickled_job(pickled, packed).function
-    classifier, sae, _ = arrived.args
+    classifier, sae = arrived.keywords["classifier"], arrived.keywords["sae"]
     tensors = *classifier.parameters(), sae.decoder, arrived.keywords["reference"].values
     assert {tensor.device.type for tensor in tensors} == {"meta"}
     assert not torch.backends.cudnn.allow_tf32
@@ -212,13 +277,13 @@ def test_a_job_may_use_the_run_neither_here_nor_on_a_worker(kernel, address):
 
 def test_what_a_job_imported_is_traced_wherever_it_ran(kernel, address, tmp_path, monkeypatch):
     def importing():
-        import monosem.sae.toy  # noqa: F401
+        import monosem.metrics.audit  # noqa: F401
 
-    monkeypatch.delitem(sys.modules, "monosem.sae.toy", raising=False)
+    monkeypatch.delitem(sys.modules, "monosem.sae.train", raising=False)
     for scheduler in (address, ""):  # the second finds the result that the first has kept
-        list(kernel(scheduler, tmp_path / "checkpoints").jobs([(0, importing)]))
-        assert "monosem.sae.toy" not in sys.modules
-        assert current.TRACE.modules["sae/toy.py"] == current.module_hash("sae/toy.py")
+        list(kernel(scheduler).jobs([(0, importing)]))
+        assert "monosem.sae.train" not in sys.modules
+        assert current.TRACE.modules["metrics/audit.py"] == source.module_hash("metrics/audit.py")
 
 
 def test_two_workers_give_the_results_of_one_process_though_one_dies(kernel, address, tmp_path):
@@ -252,6 +317,8 @@ def test_two_workers_give_the_results_of_one_process_though_one_dies(kernel, add
         toy_classifier(COHORT).tokenize(shards(PEOPLE)[0].records()).content.sum(1).max()
     )
     assert cluster.check_cluster(address) == 2
-    found, expected = (plain(list(kernel(where).jobs(jobs()))) for where in (address, ""))
+    found, expected = (
+        plain(list(kernel(where, forget=True).jobs(jobs()))) for where in (address, "")
+    )
     assert marker.exists() and cluster.check_cluster(address) == 1
     torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-6)

@@ -1,26 +1,28 @@
 """html/ under kills and a full disk, and the pages that describe a run."""
 
-import json
 import os
 import resource
 import shutil
+from dataclasses import replace
 from itertools import count
 
-import pandas as pd
 import pytest
 from projects import ROOT
+from toys import toy_cohort
 
 from monosem.classifier.revisions import REVISIONS
+from monosem.cohorts.study import Study, Task
 from monosem.errors import UserError
 from monosem.report.downloads import Downloads
 from monosem.run import site
-from monosem.run.banner import banner
 from monosem.run.manifest import MARK, Manifest, Receipt
 from monosem.run.methods import methods
+from monosem.run.pages import banner
 from monosem.run.provenance import provenance
-from monosem.run.render import STAGE
-from monosem.run.settings import load_settings
+from monosem.run.records import describe, people_frame
+from monosem.run.site import STAGE
 from monosem.run.start import LIBRARIES
+from monosem.settings import load_settings
 
 MODEL, COMMIT = next(iter(REVISIONS.items()))
 
@@ -140,12 +142,12 @@ def test_provenance_has_no_path_or_address_and_of_restricted_data_no_name_or_has
 def test_the_methods_paragraph_follows_the_settings_and_the_saved_facts(tmp_path):
     (tmp_path / "records").mkdir()
     (tmp_path / "tables").mkdir()
-    cohorts = {"iid": {"name": "Ward_7", "fields": [1, 2], "classes": ["a", "b"]}}
-    study = {"cohorts": cohorts, "restricted": True, "simulated": False, "about": "A ward."}
-    study["tasks"] = {"binary": {"classes": {"iid": {"a": ["a"], "b": ["b"]}}}}
-    (tmp_path / "records/study.json").write_text(json.dumps(study))
-    parts = pd.DataFrame({"part": ["train"] * 9 + ["test"] * 3})
-    parts.to_parquet(tmp_path / "records/iid.parquet")
+    ward = replace(toy_cohort(22), name="Ward_7")
+    tasks = {"binary": Task({"iid": {name: (name,) for name in ward.classes}})}
+    (tmp_path / "records/study.json").write_text(
+        describe(Study("", False, True, {"iid": ward}, tasks, ()))
+    )
+    people_frame(ward).to_parquet(tmp_path / "records/iid.parquet")
     model = "task,encoder,fine_tuned,layer,layers,pooling\nbinary,bert,True,5,6,first\n"
     (tmp_path / "tables/model.csv").write_text(model)
     state, downloads = manifest("sae.k=3", "classifier.encoder=/home/ann/bert"), Downloads("run")
@@ -156,6 +158,6 @@ def test_the_methods_paragraph_follows_the_settings_and_the_saved_facts(tmp_path
     assert downloads.files == {}
     methods(state, tmp_path, {}, downloads)
     text, tex = (downloads.files[f"downloads/run/methods.{kind}"] for kind in ("txt", "tex"))
-    facts = ["train 9, test < 5", "encoder bert had been", "layer 5 of 6", "k = 3 ", "seed 7"]
+    facts = ["train 10", "test < 8", "encoder bert had been", "layer 5 of 6", "k = 3 ", "seed 7"]
     assert [fact for fact in facts if fact not in text] == []
     assert ("TEO" in text, r"Ward\_7" in tex) == (False, True)

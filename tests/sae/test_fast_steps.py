@@ -7,9 +7,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from monosem.sae.model import VARIANTS
-from monosem.sae.settings import SAESettings
 from monosem.sae.sparse import largest
 from monosem.sae.train import REVIEW, Trainer, train_sae
+from monosem.settings import SAESettings
 
 X = torch.randn(50, 12, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
 

@@ -9,14 +9,13 @@ from bs4 import BeautifulSoup
 from toys import numbers_of, toy_classifier, toy_cohort, toy_sae
 
 from monosem.classifier.activations import Activations, activations
-from monosem.classifier.odds import all_log_odds
 from monosem.cohorts.disclosure import RULE
 from monosem.cohorts.levels import fit_levels
-from monosem.report.browser import feature_browser
-from monosem.sae.ablation import ablation
-from monosem.sae.controls import control_dictionaries
+from monosem.core.game import all_log_odds
+from monosem.report.features import feature_browser
 from monosem.sae.model import Standard
-from monosem.sae.purity import evidence, mean_purity, name_units, purity
+from monosem.sae.naming import control_dictionaries, evidence, mean_purity, name_units, purity
+from monosem.sae.quality import ablation
 
 COHORT = toy_cohort(600)
 TRAIN, TEST = COHORT.part("train"), COHORT.part("test")

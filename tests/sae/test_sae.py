@@ -5,8 +5,7 @@ from toys import toy_classifier, toy_cohort, toy_sae
 from monosem.classifier.activations import activations
 from monosem.sae.model import VARIANTS, SparseAutoencoder
 from monosem.sae.quality import explained_variance, reconstruct, sae_quality
-from monosem.sae.toy import recovery, superposition, toy_settings
-from monosem.sae.train import train_sae
+from monosem.sae.train import recovery, superposition, toy_settings, train_sae
 
 H, PLANTED = superposition(features=64, width=32, active=3, tokens=20_000, seed=5)
 

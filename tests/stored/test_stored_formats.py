@@ -16,7 +16,7 @@ from monosem import Explainer
 from monosem.attribution.explanations import Explanations
 from monosem.metrics.faithfulness import Swaps
 from monosem.run.start import Choices, start_run
-from monosem.sae.purity import Names
+from monosem.sae.naming import Names
 
 ARCHIVES = sorted(Path(__file__).parent.glob("version-*.tar.xz"))
 

@@ -1,17 +1,20 @@
 """A group's token scores, with what the metrics need to judge them."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, is_dataclass, replace
 from pathlib import Path
+from typing import Any
 
+import pandas as pd
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 from torch.nn.functional import pad
 
-from monosem.tensors import load_tensors, save_tensors
+from monosem.core.storage import load_tensors, save_tensors
+from monosem.errors import UserError
+from monosem.stats import Key
 
-Key = tuple[str, str]  # method and route
 Scores = Float[Tensor, "patients points tokens"]  # point 0 is the patient; neighbours follow
 
 
@@ -36,27 +39,47 @@ class Explanations:
         """The class that the scores explain."""
         return self.logits[:, 0].argmax(-1)
 
+    @property
+    def has_field(self) -> Bool[Tensor, "patients fields"]:
+        """False on the padding of a record with fewer fields than others."""
+        last = self.field.amax(1, keepdim=True)
+        return torch.arange(int(last.max()) + 1, device=last.device) <= last
+
     def by_field(self, scores: Scores) -> Float[Tensor, "patients points fields"]:
         """The sum over each field's span."""
         fields = torch.arange(int(self.field.max()) + 1, device=scores.device)
         spans = (self.field[..., None] == fields).to(scores.dtype)
         return torch.stack([point[:, None] @ spans for point in scores.unbind(1)], 1)[:, :, 0]
 
-    def on_tokens(self, phi: Float[Tensor, "patients points fields"]) -> Scores:
-        """Field scores, shared equally among each value's tokens. Absent points are undefined."""
-        places = self.field.clamp(min=0)
-        counts = torch.zeros_like(phi[:, 0]).scatter_add(1, places, self.is_value.to(phi.dtype))
-        shares = (phi / counts[:, None]).take_along_dim(places[:, None], 2)
-        absent = (0, 0, 0, self.logits.shape[1] - phi.shape[1])
-        return pad(shares.where(self.is_value[:, None], 0), absent, value=torch.nan)
-
     def field_scores(self) -> dict[Key, Float[Tensor, "patients fields"]]:
         """Each method's scores for the patients' own records."""
         return {key: self.by_field(scores[:, :1])[:, 0] for key, scores in self.scores.items()}
 
-    def with_scores(self, scores: Mapping[Key, Scores]) -> "Explanations":
-        """The same patients, with these scores instead."""
-        return replace(self, scores=dict(scores))
+    def with_scores(self, scores: Mapping[Key, Tensor]) -> "Explanations":
+        """The same patients, with these scores instead, of their tokens or of their fields.
+
+        A field's score is shared equally among its value's tokens. Absent points are undefined.
+        """
+        return replace(self, scores={key: self._on_tokens(key, s) for key, s in scores.items()})
+
+    def _on_tokens(self, key: Key, phi: Tensor) -> Scores:
+        sizes = {"tokens": self.field.shape[1], "fields": self.has_field.shape[1]}
+        if phi.ndim != 3 or phi.shape[-1] not in sizes.values():
+            raise UserError(
+                f"The method {key[0]!r} returned shape {tuple(phi.shape[1:])}. It must return a "
+                f"row a point, of {sizes['tokens']} tokens or {sizes['fields']} fields."
+            )
+        if phi.shape[-1] != sizes["tokens"]:
+            places, values = self.field.clamp(min=0), self.is_value.to(phi.dtype)
+            counts = torch.zeros_like(phi[:, 0]).scatter_add(1, places, values)
+            shares = (phi / counts[:, None]).take_along_dim(places[:, None], 2)
+            phi = shares.where(self.is_value[:, None], 0)
+        return pad(phi, (0, 0, 0, self.logits.shape[1] - phi.shape[1]), value=torch.nan)
+
+    def only(self, methods: Collection[str | Key]) -> "Explanations":
+        """The scores of these methods: by every route, or by the one that is named with them."""
+        kept = {key: s for key, s in self.scores.items() if key in methods or key[0] in methods}
+        return replace(self, scores=kept)
 
     def of(self, patients: Iterable[str]) -> "Explanations":
         """The patients with these ids, in this order."""
@@ -88,3 +111,22 @@ class Explanations:
 
     def _tensors(self) -> dict[str, Tensor]:
         return {name: held for name, held in vars(self).items() if isinstance(held, Tensor)}
+
+
+def concatenated(parts: Sequence[Any], padding: int = 0) -> Any:
+    """Several groups' results as one. People are the first axis, and the last one is padded."""
+    first = parts[0]
+    if isinstance(first, Tensor):
+        width = max(part.shape[-1] for part in parts) if first.ndim > 1 else None
+        return torch.cat(
+            [pad(p, (0, width - p.shape[-1]), value=padding) if width else p for p in parts]
+        )
+    if isinstance(first, pd.DataFrame):
+        return pd.concat(parts, ignore_index=True)
+    if isinstance(first, dict):
+        return {
+            k: concatenated([part[k] for part in parts], -1 if k == "field" else 0) for k in first
+        }
+    if is_dataclass(first):
+        return type(first)(**concatenated([vars(part) for part in parts]))  # type: ignore[misc]
+    return type(first)(item for part in parts for item in part)

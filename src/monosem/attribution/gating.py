@@ -1,4 +1,4 @@
-"""TransMM and the feature-gradient gate: the equations that text and images share."""
+"""TransMM and the feature-gradient gate: the equations that images share, and their use on text."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,7 +9,9 @@ from torch import Tensor
 from transformers import PreTrainedModel
 from transformers.utils import ModelOutput
 
+from monosem.attribution.patient import Patient
 from monosem.classifier.encoders import eager_attention
+from monosem.core.game import log_odds
 from monosem.sae.model import SparseAutoencoder
 
 Scores = Float[Tensor, "... tokens"]
@@ -92,3 +94,46 @@ def rollout(start: Scores, relevances: Sequence[Relevance], gates: Mapping[int, 
         passed = ((start + added)[..., None, :] @ relevances[block])[..., 0, :]
         added = added + passed * gates.get(block, 1.0)
     return added
+
+
+BASE = 10.0  # α, as the gating paper sets it for its two medical data sets
+POINTS = 8  # at once: a long record's maps and their gradients take a gigabyte
+
+
+def transmm(patient: Patient) -> Float[Tensor, "points content"]:
+    """Gradient-weighted attention, rolled out from the tokens that the head reads."""
+    return patient.once("attention", lambda: attention_scores(patient))["transmm"]
+
+
+def gated_attention(patient: Patient) -> Float[Tensor, "points content"]:
+    """The same, with the columns of the SAE's block scaled by the gate."""
+    return patient.once("attention", lambda: attention_scores(patient))["gated_attention"]
+
+
+def attention_scores(
+    patient: Patient, base: float = BASE
+) -> dict[str, Float[Tensor, "points content"]]:
+    """`transmm` and `gated_attention` on the fields' tokens, for a patient and their neighbours.
+
+    The rollout starts from the mean of the rows that the head pools. It leaves out R's identity,
+    which would give every token the same score. No score is negative.
+    """
+    plain, gated, target, content = [], [], None, patient.content
+    classifier, sae = patient.classifier, patient.sae
+    assert sae, "the gate reads an SAE"
+    pooled = content if classifier.pooling(patient.tokens) == "mean" else content.new_zeros(1)
+    for x in patient.points.split(min(patient.per_pass, POINTS)):
+        with attention_maps(classifier.encoder) as maps:
+            h = patient.trunk(x.detach().requires_grad_())
+            logits = patient.logits(h)
+        if target is None:
+            target = int(logits[0].argmax())
+        gradient, *on_maps = torch.autograd.grad(log_odds(logits, target).sum(), [h, *maps])
+        relevances = list(map(relevance, maps, on_maps))
+        start = x.new_zeros(x.shape[:2]).index_fill(1, pooled, 1 / len(pooled))
+        weights = torch.ones_like(start)  # special tokens are left alone
+        weights[:, content] = gate(feature_gradient(sae, h.detach(), gradient)[:, content], base)
+        plain.append(rollout(start, relevances, {}))
+        gated.append(rollout(start, relevances, {classifier.layer - 1: weights}))
+    found = {"transmm": plain, "gated_attention": gated}
+    return {name: torch.cat(parts)[:, content].cpu() for name, parts in found.items()}

@@ -1,40 +1,24 @@
-"""Who is explained."""
+"""Who is explained, and who lends them values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
-from monosem.attribution.settings import AttributionSettings, PatientSettings
-from monosem.classifier.model import Classifier
-from monosem.classifier.randomise import Depth, randomised
 from monosem.cohorts.disclosure import made_up
-from monosem.cohorts.retest import retested
-from monosem.cohorts.study import Cohort, Study
+from monosem.cohorts.study import UNKNOWN, Cohort, Study
+from monosem.cohorts.tables.cells import number_text
+from monosem.core.seeds import derive, generator
+from monosem.settings import PatientSettings
 
 SCORED = ("iid", "ood")  # the groups of test patients, named after their split
-SHOWN = (*SCORED, "made_up")  # the groups that may have heatmaps
-KINDS = ("attribution", "optimizer", "feo")  # a group has a file of scores of each kind
+DAMAGE: dict[str, Literal["head", "model"]] = {"random_head": "head", "random_model": "model"}
+CHECKS = (*DAMAGE, "retest")  # explained only for comparison, and so without neighbours
 
 
 @dataclass(frozen=True)
-class Group:
-    """People to explain, and the split whose fitting part gives their references and donors."""
+class Group(Cohort):
+    """People who are explained together."""
 
-    people: Cohort
-    split: str
-    check: bool = False  # explained only for comparison with the test patients' own explanations
-    damage: Depth | None = None
-
-    def model(self, classifier: Classifier, seed: int) -> Classifier:
-        """The classifier that this group is explained under."""
-        return randomised(classifier, self.damage, seed) if self.damage else classifier
-
-    def settings(self, settings: AttributionSettings) -> AttributionSettings:
-        """A check needs no neighbours."""
-        return settings.alone() if self.check else settings
-
-
-def shown_group(study: Study) -> str:
-    """The group whose records a page may show."""
-    return "made_up" if study.restricted else "iid"
+    label: str = ""
 
 
 def groups(study: Study, task: str, settings: PatientSettings, seed: int) -> dict[str, Group]:
@@ -42,18 +26,55 @@ def groups(study: Study, task: str, settings: PatientSettings, seed: int) -> dic
     sample = settings.binary if task == "binary" else settings.other
     iid = study.cohort(task, "iid", seed)
     chosen = {
-        part: Group(iid.part(part).sample(sample.optimizer, seed), "iid")
-        for part in ("train", "validation")
+        part: iid.part(part).sample(sample.optimizer, seed) for part in ("train", "validation")
     }
     for split in study.tasks[task].classes:
         tested = study.cohort(task, split, seed).part("test")
-        chosen[split] = Group(tested.sample(getattr(sample, split), seed), split)
+        chosen[split] = tested.sample(getattr(sample, split), seed)
     if study.restricted:
-        chosen["made_up"] = Group(made_up(iid, seed), "iid")
+        chosen["made_up"] = made_up(iid, seed)
     if task == "binary":
-        checked = chosen["iid"].people.sample(settings.checked, seed)
-        chosen["random_head"] = Group(checked, "iid", True, "head")
-        chosen["random_model"] = Group(checked, "iid", True, "model")
+        checked = chosen["iid"].sample(settings.checked, seed)
+        chosen |= dict.fromkeys(DAMAGE, checked)
         if len(again := retested(checked, iid.fitting(), seed)):
-            chosen["retest"] = Group(again, "iid", True)
-    return chosen
+            chosen["retest"] = again
+    return {label: Group(**vars(people), label=label) for label, people in chosen.items()}
+
+
+def donor_pools(cohort: Cohort, seed: int) -> tuple[Cohort, Cohort]:
+    """The donors that score an explanation, and the people whom FEO may learn from.
+
+    A third of the training part scores, so that FEO has not met those donors. Out of
+    distribution nothing is learnt, and the whole reference part scores.
+    """
+    fitting = cohort.fitting()
+    order = sorted(fitting.labels.index, key=lambda p: (fitting.labels[p], derive(seed, "pool", p)))
+    scoring = set(order[::3] if (fitting.parts == "train").any() else order)
+    scores = fitting.labels.index.isin(scoring)
+    ids = fitting.labels.index
+    return fitting.select(ids[scores]), fitting.select(ids[~scores])
+
+
+def retested(people: Cohort, fitting: Cohort, seed: int) -> Cohort:
+    """Each person with one whole number moved by one, within the range of the fitting people.
+
+    A person who has no such number is left out.
+    """
+    ranges = {}
+    for name in [field.name for field in people.fields if field.kind == "number"]:
+        numbers = fitting.values[name][fitting.values[name] != UNKNOWN].astype(float)
+        if (numbers % 1 == 0).all():
+            ranges[name] = numbers.min(), numbers.max()
+    values, kept = people.values.copy(), []
+    for person, own in people.values.iterrows():
+        moves = [
+            (name, float(own[name]) + step)
+            for name, (low, high) in ranges.items()
+            for step in (-1, 1)
+            if own[name] != UNKNOWN and low <= float(own[name]) + step <= high
+        ]
+        if moves:
+            name, value = moves[generator(seed, "retest", person).integers(len(moves))]
+            values.loc[person, name] = number_text(value)
+            kept.append(person)
+    return replace(people, values=values).select(kept)

@@ -1,18 +1,19 @@
 """The seven layer methods. Each equals Captum's `Layer*` class on the whole model."""
 
 import warnings
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import torch
 from captum.attr import DeepLiftShap, FeatureAblation, InputXGradient, IntegratedGradients
+from jaxtyping import Float
 from torch import Tensor
 
+from monosem.attribution.patient import Patient
 from monosem.attribution.site import PooledTail, Site, Units, tail_gradient
 from monosem.classifier.tokens import tokens_per_pass
+from monosem.core.game import log_odds
 
-Method = Callable[[Site], Units]
 ENTRIES = 2**26  # of a batch of perturbed copies, so that memory stays bounded
 
 
@@ -55,7 +56,7 @@ def conductance(site: Site) -> Units:
 def gradient_shap(site: Site) -> Units:
     """φ = E[(a − b) ⊙ ∇f], at random points between random baselines b and the input."""
     draws = np.random.RandomState(site.seed)  # Captum's generator and order of draws
-    chosen = draws.choice(len(site.baselines), site.settings.samples)
+    chosen = draws.choice(site.settings.baselines, site.settings.samples)
     h = site.line(tuple(chosen + 1), tuple(draws.uniform(size=len(chosen))))
     return (site.gradient(h) * (site.value - site.baselines[chosen])).mean(0, keepdim=True)
 
@@ -100,3 +101,18 @@ def _copies(site: Site) -> int:
     if isinstance(site.tail, PooledTail):
         return max(1, min(128, ENTRIES // site.value.numel()))
     return max(1, tokens_per_pass(site.value.device) // site.value.shape[1])
+
+
+def trace(patient: Patient) -> tuple[Float[Tensor, "fields features"], int, float]:
+    """Integrated Gradients of each feature on each field's span, and the predicted class.
+
+    The last is the change in that class's log-odds from the reference. What the scores leave of
+    it belongs to the SAE's error, and to the special tokens if blocks follow the layer.
+    """
+    h, target = patient.states[0], patient.target
+    psi = integrated_gradients(patient.site(h, patient.line(patient.points[0], h), target, "sae"))[
+        0
+    ]
+    by_field = h.new_zeros(patient.fields, psi.shape[1]).index_add(0, patient.field, psi.to(h))
+    own, start = log_odds(patient.logits(torch.cat([h[None], patient.start("reference")])), target)
+    return by_field.detach().cpu(), target, float(own - start)

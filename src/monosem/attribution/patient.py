@@ -1,23 +1,64 @@
-"""A patient's input, neighbours and reference, and the trunk passes that methods share."""
+"""A patient's input, neighbours and reference, and the passes of the trunk that methods share."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import dataclasses
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
+from typing import Any, TypeVar
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor, nn
 
-from monosem.attribution.reference import Reference
-from monosem.attribution.settings import AttributionSettings
 from monosem.attribution.site import DeepTail, Line, PooledTail, Site, Units, tail_gradient
 from monosem.classifier.model import Classifier, Logits, States
-from monosem.classifier.odds import log_odds
 from monosem.classifier.tokens import Tokens, tokens_per_pass
 from monosem.cohorts.study import Cohort
-from monosem.progress import progress
+from monosem.core.game import log_odds
+from monosem.core.progress import progress
+from monosem.core.seeds import derive, generator
 from monosem.sae.model import SparseAutoencoder
-from monosem.seeds import derive
+from monosem.settings import AttributionSettings
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Each field's mean value embedding: over everybody first, then in each of a few patients."""
+
+    values: Float[Tensor, "starts fields embedding"]
+
+    def starts(self, x: Float[Tensor, "1 tokens embedding"], tokens: Tokens) -> Tensor:
+        """x̄, then the baselines: x with every value token replaced."""
+        return torch.where(tokens.is_value[..., None], self.values[:, tokens.field[0]], x)
+
+
+@torch.no_grad()
+def fit_reference(
+    classifier: Classifier, fitting: Cohort, settings: AttributionSettings, seed: int
+) -> Reference:
+    """The reference and baselines, from people who are not tested."""
+    tokens = classifier.tokenize(fitting.records())
+    donors = generator(seed, "baselines").choice(len(fitting), settings.baselines).tolist()
+    fields = len(fitting.fields)
+    baselines = [_value_means(classifier, tokens[row : row + 1], fields) for row in donors]
+    if settings.reference == "pad":
+        pad = classifier.encoder.config.pad_token_id
+        tokens = replace(tokens, ids=tokens.ids.masked_fill(tokens.is_value, pad))
+    return Reference(torch.stack([_value_means(classifier, tokens, fields), *baselines]))
+
+
+def _value_means(classifier: Classifier, tokens: Tokens, fields: int) -> Tensor:
+    sums, counts = [], []
+    for batch in tokens.batches(classifier.device):
+        owner = torch.nn.functional.one_hot(batch.field[batch.is_value], fields).T
+        x = classifier.embed(batch)[batch.is_value]
+        sums.append(owner.to(x.dtype) @ x)
+        counts.append(owner.sum(1, keepdim=True))
+    return torch.stack(sums).sum(0) / torch.stack(counts).sum(0).clamp(min=1)
+
+
+T = TypeVar("T")
 
 
 def neighbourhood(
@@ -30,7 +71,7 @@ def neighbourhood(
     return torch.cat([x, x + noise * sigma * content[..., None]])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Patient:
     """One record, with no padding, before a classifier."""
 
@@ -39,6 +80,16 @@ class Patient:
     reference: Reference
     settings: AttributionSettings
     seed: int
+    sae: SparseAutoencoder | None = None
+    group: str = ""
+    passes: Counter[str] = dataclasses.field(default_factory=Counter, init=False)  # of the trunk
+    _shared: dict[Hashable, Any] = dataclasses.field(default_factory=dict, init=False)
+
+    def once(self, name: Hashable, compute: Callable[[], T]) -> T:
+        """Something that several methods need, computed for the first that asks."""
+        if name not in self._shared:
+            self._shared[name] = compute()
+        return self._shared[name]
 
     @cached_property
     def points(self) -> Float[Tensor, "points tokens d"]:
@@ -46,20 +97,35 @@ class Patient:
         x = self.classifier.embed(self.tokens)
         return neighbourhood(x, self.tokens.content, self.settings, self.seed)
 
-    @cached_property
+    @property
     def states(self) -> Float[Tensor, "points tokens width"]:
         """h at x and at its neighbours."""
-        return self.trunk(self.points)
+        return self.once("states", lambda: self.trunk(self.points, "record"))
+
+    def graphs(self) -> Iterator[tuple[Tensor, States]]:
+        """The points and their h, with a gradient, as many at a time as fit in one pass."""
+
+        def graph(x: Tensor) -> tuple[Tensor, States]:
+            x = x.detach().requires_grad_()
+            return x, self.trunk(x, "record")
+
+        parts, states = self.points.split(self.per_pass), []
+        for part in parts:
+            x, h = graph(part) if parts[1:] else self.once("graph", partial(graph, part))
+            states.append(h.detach())
+            self.once("target", lambda: int(self.logits(states[0][:1]).argmax()))
+            yield x, h
+        self.once("states", lambda: torch.cat(states))
 
     @cached_property
     def starts(self) -> Float[Tensor, "starts tokens d"]:
         """x̄ and the baselines. Neighbours share them."""
         return self.reference.starts(self.points[:1], self.tokens)
 
-    @cached_property
-    def start_states(self) -> Float[Tensor, "starts tokens width"]:
-        """h at each start."""
-        return self.trunk(self.starts)
+    def start(self, which: str) -> States:
+        """h at the `reference`, or at the `baselines`."""
+        x = self.starts[:1] if which == "reference" else self.starts[1:]
+        return self.once(which, lambda: self.trunk(x, which))
 
     @cached_property
     def content(self) -> Tensor:
@@ -72,13 +138,28 @@ class Patient:
         return max(1, tokens_per_pass(self.classifier.device) // self.tokens.ids.shape[1])
 
     @cached_property
+    def field(self) -> Int[Tensor, " content"]:
+        """The field of each of those tokens."""
+        return self.tokens.field[0, self.content]
+
+    @cached_property
+    def fields(self) -> int:
+        """How many fields the record has."""
+        return int(self.field.max()) + 1
+
+    @property
     def target(self) -> int:
         """The predicted class."""
-        return int(self.logits(self.states[:1]).argmax())
+        return self.once("target", lambda: int(self.logits(self.states[:1]).argmax()))
 
-    def trunk(self, x: Float[Tensor, "n tokens d"]) -> States:
-        """h."""
-        return torch.cat([self.classifier.trunk(part) for part in x.split(self.per_pass)])
+    def trunk(self, x: Float[Tensor, "n tokens d"], purpose: str = "own") -> States:
+        """h. Each record counts as a pass, and again each time that a gradient flows back."""
+        h = torch.cat([self.classifier.trunk(part) for part in x.split(self.per_pass)])
+        passes = self.passes  # and not the patient, whom the graph would keep alive
+        passes[purpose] += len(x)
+        if h.requires_grad:
+            h.register_hook(lambda gradient: passes.update(own=len(gradient)))
+        return h
 
     def logits(self, h: States) -> Logits:
         """The tail."""
@@ -97,42 +178,37 @@ class Patient:
         @cache
         def along(starts: tuple[int, ...], shares: tuple[float, ...]) -> Tensor:
             rows, share = torch.tensor(starts, device=x.device), x.new_tensor(shares)
-            states = self.start_states[rows]
-            states[share == 1] = h
-            between = (share > 0) & (share < 1)
-            inputs = self.starts[rows[between]].lerp(x, share[between, None, None])
-            states[between] = self.trunk(inputs)
+            states, at_reference = h.repeat(len(rows), 1, 1), (share == 0) & (rows == 0)
+            if at_reference.any():
+                states[at_reference] = self.start("reference")
+            between = (share < 1) & ~at_reference
+            states[between] = self.trunk(
+                self.starts[rows[between]].lerp(x, share[between, None, None])
+            )
             return states
 
         return along
 
-    def unit_site(self, h: Tensor, line: Line, target: int, by_token: bool) -> Site:
-        """One point, on the hidden units."""
-        value, starts = h[None, self.content], self.start_states[:, self.content]
-        tail = self._tail(h, value, None, target)
-        return Site(
-            *(value, starts[:1], starts[1:], tail, by_token, self.settings, self.seed, line),
-            encode=lambda states: states[:, self.content],
-            gradient=lambda states: self.gradient(states, target)[:, self.content],
-        )
+    def site(self, h: Tensor, line: Line, target: int, route: str) -> Site:
+        """One point: on the SAE's features by the route `sae`, and otherwise on hidden units."""
+        sae = self.sae if route == "sae" else None
+        directions = sae.decoder * sae.scale if sae else None
 
-    def feature_site(
-        self, h: Tensor, line: Line, target: int, sae: SparseAutoencoder, starts: Tensor
-    ) -> Site:
-        """One point, on the SAE's features. `starts` holds the features of the start states."""
-        a, directions = self.features(h[None], sae), sae.decoder * sae.scale
-        tail = self._tail(h, a, directions, target)
-        # The mean gives every token the same gradient, so one of them is enough.
-        distinct = self.content[:1] if self.classifier.pooled else self.content
-        return Site(
-            *(a, starts[:1], starts[1:], tail, False, self.settings, self.seed, line),
-            encode=partial(self.features, sae=sae),
-            gradient=lambda states: self.gradient(states, target)[:, distinct] @ directions.T,
-        )
+        def encode(states: States) -> Units:
+            return sae.encode(states[:, self.content]) if sae else states[:, self.content]
 
-    def features(self, h: States, sae: SparseAutoencoder) -> Units:
-        """a, on the fields' tokens."""
-        return sae.encode(h[:, self.content])
+        def gradient(states: States) -> Units:
+            # The mean gives every token the same gradient, so one is enough to take to features.
+            tokens = self.content[:1] if sae and self.classifier.pooled else self.content
+            found = self.gradient(states, target)[:, tokens]
+            return found if directions is None else found @ directions.T
+
+        def start(which: str) -> Units:
+            return self.once((which, sae), lambda: encode(self.start(which)))
+
+        value = encode(h[None])
+        tail, by_token = self._tail(h, value, directions, target), route == "position"
+        return Site(value, start, tail, by_token, self.settings, self.seed, line, encode, gradient)
 
     def _tail(self, h: Tensor, value: Units, directions: Tensor | None, target: int) -> nn.Module:
         if not self.classifier.pooled:
@@ -144,15 +220,17 @@ class Patient:
 
 
 def each_patient(
-    kind: type[Patient],
-    classifier: Classifier,
     people: Cohort,
+    classifier: Classifier,
     reference: Reference,
     settings: AttributionSettings,
     seed: int,
+    sae: SparseAutoencoder | None = None,
+    group: str = "",
 ) -> Iterator[Patient]:
     """Each patient alone and with their own seed, so that no result depends on the others."""
     everybody = classifier.tokenize(people.records())
     for row, person in enumerate(progress(people.labels.index, "explaining")):
         tokens = everybody[row : row + 1].to(classifier.device)
-        yield kind(classifier, tokens, reference, settings, derive(seed, "patient", person))
+        own = derive(seed, "patient", person)
+        yield Patient(classifier, tokens, reference, settings, own, sae, group)

@@ -1,17 +1,18 @@
 """From scores at the chosen layer to one score a token."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from monosem.attribution.explanations import Key
-from monosem.attribution.methods import Method
 from monosem.attribution.patient import Patient
+from monosem.attribution.site import Site, Units
+from monosem.core.seeds import seed_globally
 from monosem.errors import UserError
 from monosem.sae.model import SparseAutoencoder
+from monosem.stats import Key
 
 LAYER_ROUTES = ("position", "pullback", "sae")
 
@@ -39,47 +40,43 @@ def pull_back(h: Tensor, x: Tensor, direction: Tensor, reference: Tensor) -> Ten
     return (gradient * (x.detach() - reference)).sum(-1)
 
 
+def input_gradient(patient: Patient) -> Float[Tensor, "points content"]:
+    """⟨∇_t f, x_t − x̄_t⟩: the way back alone, with no method before it."""
+    parts = (
+        pull_back(h, x, patient.gradient(h, patient.target), patient.starts[:1])
+        for x, h in patient.graphs()
+    )
+    return torch.cat(list(parts))[:, patient.content]
+
+
 def token_scores(
-    patient: Patient,
-    sae: SparseAutoencoder | None,
-    methods: Mapping[str, Method],
-    routes: Collection[str],
-) -> tuple[dict[Key, Float[Tensor, "points content"]], Float[Tensor, "points classes"]]:
-    """Every method's scores by every route, and the logits, for a patient and their neighbours."""
+    patient: Patient, methods: Mapping[str, Callable[[Site], Units]], routes: Collection[str]
+) -> dict[Key, Float[Tensor, "points content"]]:
+    """Every method's scores by every route, for a patient and their neighbours."""
+    sae, content = patient.sae, patient.content
     known = [route for route in LAYER_ROUTES if sae or route != "sae"]
     if unknown := set(routes) - set(known):
         raise UserError(f"Unknown route {min(unknown)!r}. Choose from {', '.join(known)}.")
-    scores: dict[Key, list[Tensor]] = defaultdict(list)
-    logits: list[Tensor] = []
-    content = patient.content
-    start_features = patient.features(patient.start_states, sae) if sae else None
-    for x in patient.points.split(patient.per_pass):
-        x = x.detach().requires_grad_()
-        h = patient.trunk(x)
-        logits.extend(patient.logits(h.detach()))
-        target = int(logits[0].argmax())
+    scores: dict[Key, list[Tensor]] = {(name, route): [] for route in routes for name in methods}
+    for x, h in patient.graphs():
         directions: dict[Key, list[Tensor]] = defaultdict(list)
         for point, state in zip(x.detach(), h.detach(), strict=True):
             line = patient.line(point, state)
             for route in routes:
-                if sae and start_features is not None and route == "sae":
-                    site = patient.feature_site(state, line, target, sae, start_features)
-                else:
-                    site = patient.unit_site(state, line, target, by_token=route == "position")
+                site = patient.site(state, line, patient.target, route)
                 for name, method in methods.items():
+                    seed_globally(patient.seed)  # neighbours get the patient's draws
                     phi = _checked(name, method(site), site.value)
                     if route == "position":
                         scores[name, route].append(unit_sums(phi))
-                    elif sae and route == "sae":
+                        continue
+                    if sae and route == "sae":
                         phi = to_hidden(sae, state[content], phi, patient.settings.sae_map)
-                        directions[name, route].append(phi)
-                    else:
-                        directions[name, route].append(phi)
-        pulled = {("input_gradient", "input"): (h, patient.gradient(h, target))}
-        pulled |= {key: (h[:, content], torch.stack(rows)) for key, rows in directions.items()}
-        for key, (states, direction) in pulled.items():
-            scores[key].extend(pull_back(states, x, direction, patient.starts[:1])[:, content])
-    return {key: torch.stack(rows).cpu() for key, rows in scores.items()}, torch.stack(logits).cpu()
+                    directions[name, route].append(phi)
+        for key, rows in directions.items():
+            pulled = pull_back(h[:, content], x, torch.stack(rows), patient.starts[:1])
+            scores[key].extend(pulled[:, content])
+    return {key: torch.stack(rows).cpu() for key, rows in scores.items()}
 
 
 def _checked(name: str, phi: Tensor, value: Tensor) -> Float[Tensor, "tokens units"]:

@@ -7,10 +7,10 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from monosem.attribution.settings import AttributionSettings
 from monosem.classifier.model import Classifier
-from monosem.classifier.odds import log_odds
 from monosem.classifier.tokens import Tokens
+from monosem.core.game import log_odds
+from monosem.settings import AttributionSettings
 
 Units = Float[Tensor, "n tokens units"]
 Line = Callable[[tuple[int, ...], tuple[float, ...]], Float[Tensor, "n all_tokens width"]]
@@ -73,8 +73,7 @@ class Site:
     """What a method is given. It returns one score for each entry of `value`."""
 
     value: Float[Tensor, "1 tokens units"]
-    reference: Float[Tensor, "1 tokens units"]  # at x̄
-    baselines: Float[Tensor, "baselines tokens units"]
+    start: Callable[[str], Units]  # computed only for a method that asks
     tail: nn.Module  # from such tensors to the log-odds of the predicted class
     by_token: bool  # whether ablation removes a token at a time, or a unit
     settings: AttributionSettings
@@ -83,6 +82,16 @@ class Site:
     line: Line
     encode: Callable[[Tensor], Units]  # from h to this site's units, on the fields' tokens
     gradient: Callable[[Tensor], Units]  # of the log-odds in this site's units, at h
+
+    @property
+    def reference(self) -> Float[Tensor, "1 tokens units"]:
+        """The value at x̄."""
+        return self.start("reference")
+
+    @property
+    def baselines(self) -> Float[Tensor, "baselines tokens units"]:
+        """The value at each baseline."""
+        return self.start("baselines")
 
 
 def tail_gradient(tail: Callable[[Tensor], Tensor], units: Units) -> Units:

@@ -8,10 +8,10 @@ from monosem.classifier.blocks import stand_in
 from monosem.classifier.encoders import eager_attention, load_fine_tuned, output_labels
 from monosem.classifier.heads import GivenHead
 from monosem.classifier.model import Classifier, refusing
-from monosem.classifier.settings import ClassifierSettings
 from monosem.classifier.tokens import Tokens
 from monosem.cohorts.study import Cohort
 from monosem.errors import UserError
+from monosem.settings import ClassifierSettings
 
 
 def check_labels(settings: ClassifierSettings, tasks: Iterable[Sequence[str]]) -> None:

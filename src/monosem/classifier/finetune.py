@@ -1,17 +1,74 @@
-"""Fine-tuning, with the weights chosen on validation patients."""
+"""Fine-tuning a classifier of text or of images, and adapting one to another cohort."""
 
-from collections.abc import Sequence
+import copy
+import math
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import torch
-from torch import Tensor
+from peft import LoraConfig, inject_adapter_in_model
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from monosem.classifier.model import Classifier
-from monosem.classifier.settings import ClassifierSettings
-from monosem.classifier.tuning import tune
 from monosem.cohorts.study import Cohort
+from monosem.core.devices import mixed_precision
+from monosem.core.training import Counted, is_check, resumable, shuffled_batches, trapezoid
+from monosem.errors import UserError
+from monosem.settings import AdaptationSettings, ClassifierSettings, TuningSettings
+
+
+def tune(
+    model: nn.Module,
+    logits: Callable[[Tensor], Tensor],
+    targets: Tensor,
+    check: Callable[[], float],
+    settings: TuningSettings,
+    seed: int,
+    *,
+    section: str,
+    keep_last: bool = False,
+    weights: Sequence[Tensor] = (),
+    checkpoint: Path | None = None,
+) -> pd.DataFrame:
+    """Train all weights, or the given ones, in place, and return the curves.
+
+    `logits` takes row numbers of `targets`. The weights with the least `check` are kept, unless
+    `keep_last`. `section` is where the user finds the settings.
+    """
+    steps = max(settings.epochs * math.ceil(len(targets) / settings.batch_size), settings.min_steps)
+    weights = [weight.requires_grad_() for weight in weights or model.parameters()]
+    optimizer = torch.optim.AdamW(weights, settings.learning_rate, fused=True)
+    schedule = trapezoid(optimizer, steps, rise=0.1, fall=0.9)
+    batches = Counted(shuffled_batches(len(targets), settings.batch_size, seed))
+    device = weights[0].device
+    curve, losses = list[tuple[int, float, float]](), list[Tensor]()
+    best: dict[str, Any] = {"error": math.inf, "weights": None}
+    state = model, optimizer, schedule, batches, curve, losses, best
+    for step in resumable(steps, "fine-tuning", checkpoint, *state):
+        rows = next(batches)
+        with mixed_precision(device):
+            loss = cross_entropy(logits(rows), targets[rows].to(device))
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(weights, 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+        schedule.step()
+        losses.append(loss.detach())
+        if is_check(step, steps, settings.checks):
+            error = check()
+            curve.append((step, torch.stack([x.cpu() for x in losses]).mean().item(), error))
+            losses.clear()
+            if error < (math.inf if keep_last else best["error"]):
+                best.update(
+                    error=error, weights={k: v.clone() for k, v in model.state_dict().items()}
+                )
+    if best["weights"] is None:
+        raise UserError(f"Fine-tuning diverged. Lower {section}.learning_rate.")
+    model.requires_grad_(False).load_state_dict(best["weights"])
+    return pd.DataFrame(curve, columns=["step", "train", "validation"])
 
 
 def fine_tune(
@@ -44,3 +101,27 @@ def fine_tune(
 
 def _loss(classifier: Classifier, people: Cohort) -> float:
     return cross_entropy(classifier.logits(people.records()), torch.tensor(people.targets())).item()
+
+
+def adapt(
+    classifier: Classifier,
+    people: Cohort,
+    usual: ClassifierSettings,
+    settings: AdaptationSettings,
+    seed: int,
+    lora: bool = False,
+    checkpoint: Path | None = None,
+) -> Classifier:
+    """A copy that is trained on these people: all of it, or the head and low-rank adapters."""
+    torch.manual_seed(seed)
+    adapted, weights = copy.deepcopy(classifier), []
+    training = usual.model_copy(update={"epochs": 1, "min_steps": settings.steps, "checks": 1})
+    if lora:
+        linear = [n for n, layer in adapted.encoder.named_modules() if isinstance(layer, nn.Linear)]
+        rank = settings.lora_rank
+        config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=linear)
+        inject_adapter_in_model(config, adapted.encoder)
+        weights = [w for n, w in adapted.named_parameters() if "lora_" in n or n.startswith("head")]
+        training = training.model_copy(update={"learning_rate": settings.lora_learning_rate})
+    fine_tune(adapted, people, None, training, seed, weights, checkpoint)
+    return adapted

@@ -21,16 +21,14 @@ from transformers import (
 )
 from transformers.utils import ModelOutput
 
-from monosem.classifier.blocks import only_blocks, returns_tuples, stand_in
+from monosem.classifier.blocks import convolve_linears, only_blocks, returns_tuples, stand_in
 from monosem.classifier.encoders import USUAL, eager_attention, load_encoder
 from monosem.classifier.heads import GivenHead, MeanHead, content_mean
-from monosem.classifier.linear import convolve_linears
 from monosem.classifier.tokens import Tokens, tokenize
-from monosem.cohorts.study import Cohort
-from monosem.cohorts.text import Record
-from monosem.devices import best_device, mixed_precision
+from monosem.cohorts.study import Cohort, Record
+from monosem.core.devices import best_device, mixed_precision
+from monosem.core.storage import load_tensors, save_tensors
 from monosem.errors import UserError
-from monosem.tensors import load_tensors, save_tensors
 
 States = Float[Tensor, "n tokens width"]
 Logits = Float[Tensor, "n classes"]
@@ -251,3 +249,19 @@ def _context(encoder: PreTrainedModel) -> int:
     if _is_sparse(config):  # beyond this, BigBird's result depends on the batch's padding
         return min(longest, (5 + 2 * config.num_random_blocks) * config.block_size)
     return longest
+
+
+Depth = Literal["head", "model"]
+
+
+def randomised(classifier: Classifier, depth: Depth, seed: int) -> Classifier:
+    """A copy with the entries of each weight shuffled: the head's, or the blocks' as well.
+
+    Shuffling keeps each weight's scale. The embeddings stay, and so does the reference.
+    """
+    damaged, draws = copy.deepcopy(classifier), torch.Generator().manual_seed(seed)
+    for name, weight in damaged.named_parameters():
+        if name.startswith("head.") or (depth == "model" and ".embeddings." not in name):
+            order = torch.randperm(weight.numel(), generator=draws).to(weight.device)
+            weight.copy_(weight.flatten()[order].view_as(weight))
+    return damaged

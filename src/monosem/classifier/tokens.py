@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import torch
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 from tokenizers import Tokenizer
 from torch import Tensor
 
-from monosem.cohorts.text import Record
+from monosem.cohorts.study import Cohort, Record
 
 
 @dataclass(frozen=True)
@@ -78,3 +79,21 @@ def field_lengths(tokens: Tokens, records: Sequence[Record]) -> dict[str, np.nda
     characters = np.median([[span.end - span.start for span in r.spans] for r in records], axis=0)
     counts = [field[field >= 0].bincount(minlength=len(characters)) for field in tokens.field]
     return {"characters": characters, "tokens": np.median(torch.stack(counts).numpy(), axis=0)}
+
+
+def field_means(
+    per_token: Float[Tensor, "... tokens units"], field: Int[Tensor, " tokens"], fields: int
+) -> Float[Tensor, "... fields units"]:
+    """The mean over each field's span, for one record."""
+    spans = (field == torch.arange(fields, device=field.device)[:, None]).to(per_token.dtype)
+    return (spans / spans.sum(1, keepdim=True).clamp(min=1)) @ per_token
+
+
+def cut_shares(tokenizer: Tokenizer, people: Cohort, context: int) -> tuple[pd.DataFrame, float]:
+    """For each field, the share of records that lose some of its value; and their median length."""
+    tokens = tokenize(tokenizer, people.records(), pad_id=0)
+    # The closing special token keeps its place.
+    lost = tokens.field.where(tokens.is_value, -1)[:, context - 1 :]
+    shares = [float((lost == field).any(1).float().mean()) for field in range(len(people.fields))]
+    fields = pd.DataFrame(people.fields).drop(columns="kind")
+    return fields.assign(cut=shares), float(tokens.mask.sum(1).median())

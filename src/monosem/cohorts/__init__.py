@@ -1,1 +1,12 @@
 """Files become cohorts, and cohorts become text with each field's span."""
+
+from monosem import offer
+
+_NAMES = {
+    "disclosure": "RULE count enough made_up publishable publishable_scores share stand_in",
+    "levels": "fit_levels",
+    "load": "load_study",
+    "simulator.truth": "UNRELATED",
+    "study": "SMALLEST_COUNT",
+}
+__getattr__, __dir__, __all__ = offer(__name__, _NAMES)

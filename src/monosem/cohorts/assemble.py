@@ -1,4 +1,4 @@
-"""The last steps, which every loader shares: split, leakage check, limits and order."""
+"""The last steps, which every loader shares: the split, the leakage check, limits and tasks."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -9,10 +9,43 @@ import pandas as pd
 from monosem.cohorts.flow import Flow
 from monosem.cohorts.leakage import leak
 from monosem.cohorts.limits import check_limit
-from monosem.cohorts.splits import split_people
-from monosem.cohorts.study import Cohort
-from monosem.cohorts.text import Field, record_lengths
+from monosem.cohorts.study import Cohort, Field, Task, record_lengths
+from monosem.core.seeds import derive
 from monosem.errors import UserError
+
+SHARES = {
+    "iid": {"test": 0.25, "validation": 0.15, "train": 0.60},
+    "ood": {"test": 0.60, "reference": 0.40},
+}
+# The smallest classes that leave two people to test on and, in distribution, five to train on.
+SMALLEST_CLASS = {"iid": 8, "ood": 4}
+
+
+def split_people(
+    labels: pd.Series, classes: Sequence[str], split: str, seed: int, keys: pd.Series | None = None
+) -> pd.Series:
+    """Each person's part, stratified by class.
+
+    People are ordered by a hash of their key, the id by default, so row order does not matter.
+    """
+    counts = labels.value_counts().reindex(list(classes), fill_value=0)
+    if counts.min() < SMALLEST_CLASS[split]:
+        which = "The cohort" if split == "iid" else "The out-of-distribution cohort"
+        found = ", ".join(f"{name}: {count}" for name, count in counts.items())
+        raise UserError(
+            f"{which} is too small to split. Every class needs {SMALLEST_CLASS[split]} people, "
+            f"and it has {found}. Add people or, in a study file, merge small classes under "
+            "`classes` or list them under `leave_out`."
+        )
+    keys = labels.index.to_series() if keys is None else keys
+    draws = {person: (derive(seed, "split", key), key) for person, key in keys.items()}
+    *held_out, rest = SHARES[split]
+    parts: dict[str, str] = {}
+    for name, count in counts.items():
+        people = sorted(labels.index[labels == name], key=draws.__getitem__)
+        places = [part for part in held_out for _ in range(round(SHARES[split][part] * count))]
+        parts.update(zip(people, places + [rest] * (count - len(places)), strict=True))
+    return pd.Series(parts).reindex(labels.index)
 
 
 @dataclass(frozen=True)
@@ -58,3 +91,21 @@ def assemble(
     check_limit("characters", int(record_lengths(fields, values).max()), "The longest record", fix)
     flow.kept("Split by person and written as text", len(labels), values.columns)
     return Cohort(flow.cohort, fields, people.classes, values, labels, parts, people.ages)
+
+
+def tasks_of(
+    cohorts: dict[str, Cohort], binary: dict[str, tuple[str, str]], balanced: bool
+) -> dict[str, Task]:
+    """The first class against the rest and, given more than two, each class on its own.
+
+    `binary` names the two sides in each split.
+    """
+    merged, finest = {}, {}
+    for split, cohort in cohorts.items():
+        first, rest = binary[split]
+        merged[split] = {first: cohort.classes[:1], rest: cohort.classes[1:]}
+        finest[split] = {name: cohort.classes[i : i + 1] for i, name in enumerate(cohort.classes)}
+    tasks = {"binary": Task(merged)}
+    if (count := len(cohorts["iid"].classes)) > 2:
+        tasks["three_class" if count == 3 else "multi_class"] = Task(finest, balanced)
+    return tasks

@@ -15,11 +15,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from monosem.cohorts.splits import SHARES
-from monosem.cohorts.study import SMALLEST_COUNT, Cohort, Step, Study
+from monosem.cohorts.assemble import SHARES
+from monosem.cohorts.study import SMALLEST_COUNT, UNKNOWN, Cohort, Field, Step, Study
 from monosem.cohorts.tables.cells import number_text
-from monosem.cohorts.text import UNKNOWN, Field
-from monosem.seeds import generator
+from monosem.core.seeds import generator
 
 HIDDEN, STEP = 7, 5  # the largest count that is hidden, and what the others are rounded to
 COUNTED = ("accuracy", "f1", "spliced_accuracy", "changed_share")  # ratios of counts of people

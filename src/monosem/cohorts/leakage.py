@@ -6,8 +6,8 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
+from monosem.cohorts.study import UNKNOWN, Field
 from monosem.cohorts.tables.cells import each, header_key, value_key
-from monosem.cohorts.text import UNKNOWN, Field
 
 AGREEMENT = 0.97  # a copy with a few typing errors is still a copy
 BY_CHANCE = 1e-3  # a pattern that is likelier than this by chance proves nothing

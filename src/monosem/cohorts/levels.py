@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from monosem.cohorts.study import SMALLEST_COUNT, Cohort
+from monosem.cohorts.study import SMALLEST_COUNT, UNKNOWN, Cohort, Field
 from monosem.cohorts.tables.cells import number_text
-from monosem.cohorts.text import UNKNOWN, Field
 
 BINS = 12
 

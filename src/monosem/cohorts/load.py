@@ -1,18 +1,18 @@
 """The way in: a cohort's name becomes a study."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
 from monosem.cohorts.adni.download import adni_files
 from monosem.cohorts.adni.load import load_adni
-from monosem.cohorts.nhanes.load import load_nhanes, nhanes_files
-from monosem.cohorts.settings import RecordSettings
+from monosem.cohorts.nhanes import load_nhanes, nhanes_files
 from monosem.cohorts.simulator.load import load_simulated
-from monosem.cohorts.study import Study
+from monosem.cohorts.study import Cohort, Step, Study
 from monosem.cohorts.tables.load import load_own
 from monosem.cohorts.tables.study_file import read_study_file
-from monosem.cohorts.thin import thinned
 from monosem.errors import UserError
+from monosem.settings import RecordSettings
 
 
 def load_study(cohort: str, data: Path | None, settings: RecordSettings, seed: int) -> Study:
@@ -63,3 +63,25 @@ def _check(cohort: str, data: Path | None) -> None:
         raise UserError(
             f"The cohort {cohort} does not use DATA. Leave DATA out, or choose nhanes or adni."
         )
+
+
+_REASON = "Outside the random sample that the setting records.per_class asks for"
+
+
+def thinned(study: Study, per_class: int, seed: int) -> Study:
+    """About `per_class` people of each class. All keep their part, and no part loses a class."""
+    cohorts = {split: _sample(cohort, per_class, seed) for split, cohort in study.cohorts.items()}
+    left = {cohort.name: len(cohort) for cohort in cohorts.values()}
+    flow = []
+    for step in study.flow:
+        if step.action == "kept" and (lost := step.people - left[step.cohort]):
+            flow.append(Step(step.cohort, "dropped", _REASON, lost))
+            step = replace(step, people=left[step.cohort])
+        flow.append(step)
+    return replace(study, cohorts=cohorts, flow=tuple(flow))
+
+
+def _sample(cohort: Cohort, per_class: int, seed: int) -> Cohort:
+    shares = cohort.parts.value_counts(normalize=True)
+    parts = (cohort.part(name).sample(math.ceil(per_class * s), seed) for name, s in shares.items())
+    return cohort.select(sorted(person for part in parts for person in part.labels.index))

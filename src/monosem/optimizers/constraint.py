@@ -4,8 +4,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from monosem.optimizers.settings import ConstraintSettings
 from monosem.optimizers.umap import EXTENT, B, closeness
+from monosem.settings import ConstraintSettings
 
 LEAST_RANGE, SOFTENING = 1e-3, 1.0  # these keep the gradient finite at ties
 # Added to σ². With less, the gradient follows chance gaps between patients, and teaches nothing.

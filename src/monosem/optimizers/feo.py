@@ -1,5 +1,6 @@
 """FEO, the faithful explanation optimizer: from one pass of the trunk to a score for each field."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -7,11 +8,13 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from monosem.attribution.patient import Patient
-from monosem.classifier.fields import field_means
-from monosem.classifier.odds import all_log_odds
-from monosem.devices import best_device
+from monosem.classifier.model import Classifier
+from monosem.classifier.tokens import field_means
+from monosem.cohorts.study import Record
+from monosem.core.devices import best_device
+from monosem.core.game import all_log_odds
+from monosem.core.storage import load_tensors, save_tensors
 from monosem.sae.model import SparseAutoencoder
-from monosem.tensors import load_tensors, save_tensors
 
 Inputs = Float[Tensor, "n fields units"]
 Odds = Float[Tensor, "n classes"]
@@ -77,7 +80,7 @@ class FEO(nn.Module):
         self, patient: Patient, sae: SparseAutoencoder | None
     ) -> Float[Tensor, "points fields"]:
         """The predicted class's scores, for a patient and their neighbours."""
-        h, field = patient.states[:, patient.content], patient.tokens.field[0, patient.content]
+        h, field = patient.states[:, patient.content], patient.field
         odds = all_log_odds(patient.logits(patient.states))
         x = self.standardise(field_inputs(h, field, sae, self.kept))
         return self.scores(*self.codes(x, odds), odds)[:, odds[0].argmax()]
@@ -93,3 +96,24 @@ class FEO(nn.Module):
         network = cls(*about["sizes"])
         network.load_state_dict(weights)
         return network.requires_grad_(False).to(best_device())
+
+
+@torch.no_grad()
+def logits_and_feo(
+    classifier: Classifier, records: Sequence[Record], feo: FEO, sae: SparseAutoencoder | None
+) -> tuple[Float[Tensor, "records classes"], Float[Tensor, "records fields"]]:
+    """The logits and the predicted class's scores, on the CPU."""
+    parts, inputs = [], []
+    for batch in classifier.tokenize(records).batches(classifier.device):
+        h = classifier.hidden(batch)
+        parts.append(classifier.tail(h, batch))
+        # The SAE takes a third less time over a whole batch than over each record in turn.
+        units = sae.encode(h[batch.content]) if sae else h[batch.content]
+        sizes = batch.content.sum(1).tolist()
+        fields = batch.field[batch.content].split(sizes)
+        for own, field in zip(units.split(sizes), fields, strict=True):
+            inputs.append(field_inputs(own[None], field, None, feo.kept))
+    logits = torch.cat(parts)
+    odds = all_log_odds(logits)
+    phi = feo.scores(*feo.codes(feo.standardise(torch.cat(inputs)), odds), odds)
+    return logits.cpu(), phi[torch.arange(len(phi)), logits.argmax(1)].cpu()

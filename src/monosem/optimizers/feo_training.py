@@ -1,30 +1,28 @@
 """Teaching FEO from the classifier's answers to swaps."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice
+from typing import NamedTuple
 
 import pandas as pd
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from monosem.attribution.patient import Patient, each_patient
-from monosem.attribution.reference import Reference
-from monosem.attribution.settings import AttributionSettings
-from monosem.classifier.fields import field_means
+from monosem.attribution.patient import Patient, Reference, each_patient
 from monosem.classifier.model import Classifier
-from monosem.classifier.odds import all_log_odds
+from monosem.classifier.tokens import field_means
 from monosem.cohorts.study import Cohort
-from monosem.devices import mixed_precision
-from monosem.metrics.sparseness import gini
-from monosem.metrics.stability import relative_change
+from monosem.core.devices import mixed_precision
+from monosem.core.game import all_log_odds
+from monosem.core.progress import progress
+from monosem.core.training import is_check, shuffled_batches, trapezoid
+from monosem.metrics.scores import gini, relative_change
 from monosem.optimizers.feo import FEO, field_inputs
 from monosem.optimizers.queries import Queries
-from monosem.optimizers.settings import FEOSettings
-from monosem.progress import progress
 from monosem.sae.model import SparseAutoencoder
-from monosem.training import is_check, shuffled_batches, trapezoid
+from monosem.settings import AttributionSettings, FEOSettings
 
 PROBE = 96  # people on whom the SAE's features are chosen
 CHECKS, DROPOUT, DECAY = 20, 0.1, 0.1
@@ -50,13 +48,13 @@ def read_people(
 ) -> dict[str, Readings]:
     """The readings by each route. They share the passes of the trunk."""
     one = settings.model_copy(update={"neighbours": 1})
-    patients = each_patient(Patient, classifier, people, reference, one, seed)
+    patients = each_patient(people, classifier, reference, one, seed)
     inputs, logits = {route: list[Tensor]() for route in saes}, []
     with mixed_precision(classifier.device):
         probe = list(islice(patients, PROBE))
         kept = {route: _most_varied(probe, sae, len(people.fields)) for route, sae in saes.items()}
         for patient in chain(probe, patients):
-            h, field = patient.states[:, patient.content], patient.tokens.field[0, patient.content]
+            h, field = patient.states[:, patient.content], patient.field
             logits.append(patient.logits(patient.states))
             for route, sae in saes.items():
                 inputs[route].append(field_inputs(h, field, sae, kept[route]))
@@ -68,15 +66,32 @@ def _most_varied(probe: list[Patient], sae: SparseAutoencoder | None, fields: in
     """For each field, as many features as the layer has units: both routes get one network."""
     sums = squares = torch.zeros(())
     for patient in probe:
-        h, field = patient.states[0, patient.content], patient.tokens.field[0, patient.content]
+        h, field = patient.states[0, patient.content], patient.field
         means = field_means(sae.encode(h) if sae else h, field, fields).float()
         sums, squares = sums + means, squares + means.square()
     spread = squares - sums.square() / len(probe)
     return spread.argsort(dim=1, descending=True, stable=True)[:, : h.shape[-1]]
 
 
+class Terms(NamedTuple):
+    """What a loss can be made of, on one batch."""
+
+    swap_error: Tensor  # E (Σ_S ⟨c(x), e(x) − e(d)⟩ − Δ)² / E Δ²
+    instability: Tensor  # ‖φ − φ′‖ / ‖φ‖
+    gini: Tensor
+    phi: Float[Tensor, "people classes fields"]
+
+    def curves(self) -> dict[str, Tensor]:
+        """The terms that are followed through the training."""
+        return {name: term for name, term in self._asdict().items() if term.ndim == 0}
+
+
 def train_feo(
-    read: Readings, queries: Queries, settings: FEOSettings, seed: int
+    read: Readings,
+    queries: Queries,
+    loss: Callable[[Terms], Tensor],
+    settings: FEOSettings,
+    seed: int,
 ) -> tuple[FEO, pd.DataFrame]:
     """A trained FEO, and its training curves. `read` is of the people in the queries."""
     torch.manual_seed(seed)
@@ -112,17 +127,17 @@ def train_feo(
         change = (c[place] * (e[place] - given[donor[asked]])).sum(-1)
         error = (change * subset[asked, :, None]).sum(1) - drop[asked]
         phi = [feo.scores(e, c, odds[0, rows]), feo.scores(*neighbour, odds[1, rows])]
-        terms = {
-            "swap_error": error.square().sum() / max(1, error.numel()) / size,
-            "instability": relative_change(torch.stack(phi, -2)).nan_to_num(0, 0).mean(),
-            "gini": gini(phi[0]).nanmean(),
-        }
-        loss = terms["swap_error"] + settings.stability * terms["instability"]
-        (loss + settings.sparseness * (settings.gini - terms["gini"]).relu()).backward()
+        terms = Terms(
+            swap_error=error.square().sum() / max(1, error.numel()) / size,
+            instability=relative_change(torch.stack(phi, -2)).nan_to_num(0, 0).mean(),
+            gini=gini(phi[0]).nanmean(),
+            phi=phi[0],
+        )
+        loss(terms).backward()
         optimizer.step()
         optimizer.zero_grad()
         schedule.step()
         if is_check(step, settings.steps, CHECKS):
-            curve += [(step, people, name, term.item()) for name, term in terms.items()]
+            curve += [(step, people, name, term.item()) for name, term in terms.curves().items()]
     everybody()
     return feo.requires_grad_(False), pd.DataFrame(curve, columns=["step", "n", "metric", "value"])

@@ -7,10 +7,11 @@ import pandas as pd
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import minmax_scale
 
-from monosem.attribution.explanations import Explanations, Key
+from monosem.attribution.explanations import Explanations
 from monosem.cohorts.study import Cohort
-from monosem.optimizers.settings import MapSettings
 from monosem.optimizers.umap import umap_layouts
+from monosem.settings import MapSettings
+from monosem.stats import Key
 
 FEWEST = 3  # two points lie on a line whatever they are: the fewest patients, or fields, to map
 AXES = ["u1", "u2"]

@@ -8,9 +8,9 @@ import pandas as pd
 from jaxtyping import Float
 from torch import Tensor
 
-from monosem.cohorts.text import Field
+from monosem.cohorts.study import Field
 from monosem.optimizers.constraint import feature_umap
-from monosem.optimizers.settings import ConstraintSettings, FourLambdas, OptimizerSettings
+from monosem.settings import ConstraintSettings, FourLambdas, OptimizerSettings
 
 TERMS = ("log_ris", "log_ros", "density", "similarity")
 
@@ -21,6 +21,11 @@ class Candidate(NamedTuple):
     settings: OptimizerSettings
     change: str
     constrained: bool = False
+
+    @property
+    def how(self) -> tuple[OptimizerSettings, bool]:
+        """All that decides its training."""
+        return self.settings, self.constrained
 
 
 def rate_candidates(base: OptimizerSettings, rates: Iterable[float]) -> dict[str, Candidate]:

@@ -1,13 +1,95 @@
-"""Claims that one explanation beats another, as rows of the scorecard."""
+"""The paper's claims and figures, this run's verdict on each, and the front page."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
+from html import escape
+from importlib.resources import files
 
 import numpy as np
 import pandas as pd
 
+from monosem.cohorts.disclosure import (
+    count,
+    enough,
+    stand_in,
+)
+from monosem.cohorts.study import Study
 from monosem.report.names import name
-from monosem.report.scorecard import claim
-from monosem.stats import Key, paired_test
+from monosem.report.page import Html, say
+from monosem.report.tables import Table, counted, interval, number, table, wide
+from monosem.stats import Key, bootstrap_interval, paired_test
+
+VERDICTS = (
+    "Every effect is positive if the claim is right. A claim is supported if the effect and its "
+    "95% interval lie above zero, contradicted if both lie below, and otherwise undecided."
+)
+
+
+def claim(
+    source: str,
+    statement: str,
+    measure: str,
+    effect: float = math.nan,
+    bounds: tuple[float, float] = (math.nan, math.nan),
+    n: int = 0,
+) -> pd.DataFrame:
+    """One row of the scorecard. With no effect, `measure` says why the claim was not tested."""
+    row = {"source": source, "claim": statement, "measure": measure, "effect": effect}
+    return pd.DataFrame([row | {"low": bounds[0], "high": bounds[1], "n": n}])
+
+
+def resampled_claim(
+    source: str,
+    statement: str,
+    measure: str,
+    effect: Callable[[np.ndarray], float],
+    classes: Sequence[int],
+    seed: int,
+) -> pd.DataFrame:
+    """A claim whose effect is a function of some rows, with a bootstrap interval."""
+    bounds = bootstrap_interval(effect, classes, seed)
+    return claim(source, statement, measure, effect(np.arange(len(classes))), bounds, len(classes))
+
+
+def with_verdicts(claims: pd.DataFrame) -> pd.DataFrame:
+    """The claims with their verdicts. An effect among too few restricted people is withheld."""
+    claims = claims.astype({"effect": float, "low": float, "high": float})
+    claims.loc[~claims.n.map(enough), ["effect", "low", "high"]] = math.nan
+    # A bootstrap interval of a biased statistic may lie to one side of its own effect.
+    above, below = (claims.low > 0) & (claims.effect > 0), (claims.high < 0) & (claims.effect < 0)
+    cases = [(above, "supported"), (below, "contradicted")]
+    return claims.assign(verdict=pd.Series("undecided", claims.index).case_when(cases))
+
+
+class Scorecard(Table):
+    """Rows of a claim, its measure, its effect, n and its verdict, which is in colour too."""
+
+    def markup(self, caption: str) -> str:
+        rows = []
+        for row in self.rows:
+            claim, measure, effect, n, verdict = (escape(str(cell)) for cell in row)
+            rows.append(
+                f"<tr><td>{claim}<br><small>{measure}</small></td>"
+                f"<td>{effect}{f'<br><small>n = {n}</small>' * bool(n)}</td>"
+                f'<td><b class="ms-{verdict}">{verdict}</b></td></tr>'
+            )
+        head = "<tr><th>The claim, and its measure</th><th>Effect [95% CI]</th><th>Verdict</th>"
+        body = f"<thead>{head}</tr></thead><tbody>{''.join(rows)}</tbody>"
+        return f'<div class="ms-scroll"><table class="ms-card">{body}</table></div>'
+
+
+def scorecard(claims: pd.DataFrame, caption: str) -> Html:
+    """A row for each claim."""
+    rows = []
+    for row in claims.itertuples():
+        found = interval(row.effect, row.low, row.high), counted(row.n)
+        said = row.claim + f" ({row.source})" * bool(row.source)
+        rows.append(
+            [said, row.measure, *(("–", "") if math.isnan(row.effect) else found), row.verdict]
+        )
+    columns = ["Claim", "Measure", "Effect [95% CI]", "n", "Verdict"]
+    return Scorecard([(column,) for column in columns], rows).shown(caption)
+
 
 WORDS = {"stability": "Stability", "gini": "Gini over fields", "faithfulness": "Faithfulness"}
 
@@ -52,3 +134,80 @@ def paired_claim(
 def _side(keys: Sequence[Key]) -> str:
     method, route = keys[0]
     return f"{name(method) if len(keys) == 1 else 'their mean'} ({name(route)})"
+
+
+def finding(lead: str, detail: str, page: str, section: str) -> str:
+    """One line of the list, whose lead is a link to the evidence."""
+    address = f"notebooks/{page}.html#{section}"
+    return f'<li><a href="{escape(address)}">{escape(lead)}</a> {escape(detail)}</li>'
+
+
+def reading(claim: pd.Series, sentence: str, more: str, less: str) -> str:
+    """`sentence` with the word that the claim's interval allows, or a sentence that says none."""
+    if claim.verdict == "undecided":
+        return f"Undecided: whether {sentence.format(f'{more} or {less}')}."
+    said = sentence.format(more if claim.verdict == "supported" else less)
+    return f"{said[0].upper()}{said[1:]}."
+
+
+def effect(claim: pd.Series, sentence: str, as_factor: bool = False) -> str:
+    """`sentence` with the claim's effect and interval. A gain in logs is a factor of e^−gain."""
+    values = [claim.effect, claim.low, claim.high]
+    if any(map(math.isnan, values)):
+        return "Too few patients have a value."
+    if as_factor:
+        values = [math.exp(-value) for value in (claim.effect, claim.high, claim.low)]
+    return sentence.format("{} (95% interval {} to {})".format(*map(number, values)))
+
+
+def data_used(study: Study, encoder: str) -> str:
+    """The people and the model, in a sentence."""
+    cohort = stand_in(study).cohorts["iid"]
+    classes = " from ".join(reversed(list(study.tasks["binary"].classes["iid"])))
+    return (
+        f"On {cohort.name} ({count(len(cohort))} people, {len(cohort.fields)} "
+        f"fields), with {encoder} telling {classes}:"
+    )
+
+
+def doubts(study: Study, encoder: str, patients: int, seeds: int) -> list[str]:
+    """What limits this run's findings."""
+    repeats = "one seed, so the luck of training is not in the intervals"
+    unlike = [
+        *(["another cohort than ADNI"] * (study.simulated or study.cohorts["iid"].name != "ADNI")),
+        *(["another encoder than ModernBERT-base"] * (encoder != "ModernBERT-base")),
+    ]
+    found = [
+        "The people are simulated: nothing here is evidence about a disease." * study.simulated,
+        f"With {' and '.join(unlike)}, this run tests the method and not the paper's ADNI result "
+        "itself." * bool(unlike),
+        f"Explanations are compared on {count(patients)} test patients, from "
+        f"{repeats if seeds == 1 else f'{seeds} seeds'}.",
+        "As in the paper, the SAE's effect includes that of carrying its scores back to the text. "
+        "The audit chapter tells the two apart.",
+    ]
+    return list(filter(None, found))
+
+
+def front_page(data: str, about: str, findings: Iterable[str], limits: Sequence[str]) -> Html:
+    """The findings between their data and their limits."""
+    items = "".join(f"<li>{escape(limit)}</li>" for limit in limits)
+    return Html(
+        f'<p>{escape(data)}</p><ol class="ms-findings">{"".join(findings)}</ol>'
+        f'<div class="ms-doubts"><b>How far to believe it</b><ul>{items}</ul></div>'
+        f"<details open><summary>The people and the label</summary>{say(about).markup}</details>"
+    )
+
+
+def paper_figures(source: str) -> pd.DataFrame:
+    """What one of the paper's tables or sections reports."""
+    with files("monosem.report").joinpath("paper.csv").open() as file:
+        return pd.read_csv(file).query("source == @source")
+
+
+def reported(source: str, rows: list[str], columns: list[str], what: str) -> Html:
+    """One of the paper's sets of figures, as a table that says whose they are."""
+    shown = table(
+        wide(paper_figures(source), rows, columns), f"The paper's figures ({source}): {what}"
+    )
+    return say("Reported by the paper, and not computed by this run:") + shown

@@ -1,8 +1,11 @@
 """The book's look, and charts that several chapters draw."""
 
 import io
+import math
+import re
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from html import escape
 
 import matplotlib
@@ -14,8 +17,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from monosem.report.names import METHODS, name, named
-from monosem.report.page import Html, captioned
+from monosem.report.names import name, named
+from monosem.report.page import Exhibit, Html
 
 sns.set_theme(style="whitegrid", palette="colorblind", font_scale=0.8)
 # The browser draws the text, in any script; and a dollar sign in a class name is not maths.
@@ -25,10 +28,15 @@ matplotlib.rcParams.update(
 warnings.filterwarnings("ignore", "Glyph .* missing from font")
 
 DIVERGING = sns.blend_palette(["#9e1b1b", "white", "#4fb35f"], as_cmap=True)
+LINE, LETTER = 11, 5  # points of a line and of a letter, in an SVG file
 # tab20 runs in pairs of dark and light. The methods that are most often drawn get dark ones.
-_ORDER = [1, 0, 2, 3, 4, 5, 7, 9, 8, 13, 11, 6, 12, 17, 19, 20, 10, 16, 18, 14, 15]
-_COLOURS = [[*sns.color_palette("tab20"), "black"][place] for place in _ORDER]
-_FIXED = dict(zip(map(name, METHODS), _COLOURS, strict=True)) | {
+_TAB20 = {"activation": 1, "conductance": 0, "feature_ablation": 2, "gradient_shap": 3}
+_TAB20 |= {"gradient_x_activation": 4, "integrated_gradients": 5, "deeplift_shap": 7, "average": 9}
+_TAB20 |= {"teo": 8, "teo_umap": 13, "deo": 11, "feo": 6, "quadratic": 12, "transmm": 17}
+_TAB20 |= {"gated_attention": 19, "shapley": 10, "additive": 16, "input_gradient": 18}
+_TAB20 |= {"random": 14, "constant": 15}
+_FIXED = {name(method): sns.color_palette("tab20")[place] for method, place in _TAB20.items()} | {
+    name("occlusion"): "black",
     name("position"): "#8c8c8c",
     name("pullback"): "#e69f00",
     name("sae"): "#0072b2",
@@ -85,12 +93,46 @@ def log_axis(ax: Axes, which: str) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def figure(fig: Figure, caption: str) -> Html:
+@dataclass(frozen=True)
+class Chart(Exhibit):
+    """A drawn figure. Its file also holds the `key`, a legend that the page gives as text."""
+
+    inner: str  # the SVG element, from its attributes on
+    size: tuple[float, float]
+    key: Mapping[str, str]
+
+    def markup(self, caption: str) -> str:
+        return f'<svg role="img" aria-label="{escape(caption)}" {self.inner}'
+
+    def files(self, caption: str) -> dict[str, str]:
+        (width, y), x = self.size, math.inf
+        parts = [re.sub(r'="([\d.]+)pt"', r'="\1"', self.markup(caption), count=2)]
+        for label, colour in self.key.items():
+            room = LETTER * len(label) + 24
+            if x + room > width:
+                x, y = 6, y + LINE
+            parts.append(f'<circle cx="{x + 3}" cy="{y - 3}" r="3" fill="{colour}"/>')
+            parts.append(f'<text x="{x + 9}" y="{y}">{escape(label)}</text>')
+            x += room
+        return {"svg": svg_document(parts, width, y + 6 * bool(self.key))}
+
+
+def svg_document(parts: Iterable[str], width: float, height: float) -> str:
+    """Elements as a file, on a white ground."""
+    return (
+        '<?xml version="1.0" encoding="utf-8"?>\n<svg xmlns="http://www.w3.org/2000/svg" '
+        f'xmlns:xlink="http://www.w3.org/1999/xlink" width="{width:g}pt" height="{height:g}pt" '
+        f'viewBox="0 0 {width:g} {height:g}" font-size="9" font-family="Arial, sans-serif">'
+        f'<rect width="100%" height="100%" fill="#fff"/>{"".join(parts)}</svg>'
+    )
+
+
+def figure(fig: Figure, caption: str, key: Mapping[str, str] | None = None) -> Html:
     """A figure with its caption, as SVG in the page."""
     drawn = io.StringIO()
     fig.savefig(drawn, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Type", "Format"]))
-    svg = drawn.getvalue().partition("<svg ")[2]
-    return captioned(f'<svg role="img" aria-label="{escape(caption)}" {svg}', caption)
+    size = 72 * fig.get_figwidth(), 72 * fig.get_figheight()
+    return Chart(drawn.getvalue().partition("<svg ")[2], size, key or {}).shown(caption)
 
 
 def curves(

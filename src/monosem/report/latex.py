@@ -3,9 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from itertools import zip_longest
 
 Row = Sequence[tuple[str, int]]  # each cell's text, and the columns that it spans
+LABEL = r"\label{}"  # which the book fills in, once it has named the file
 WRAP = 40  # characters, past which a column breaks its lines
 LINE, PAGE = 80, 40  # about the characters in a line and the lines on a page
 
@@ -29,11 +29,12 @@ def escape(text: str) -> str:
     return re.sub("-(?=-)", "-{}", text.translate(_ESCAPES))
 
 
-def table(head: Sequence[Row], body: Sequence[Row], caption: str, label: str) -> str:
+def table(head: Sequence[Row], body: Sequence[Sequence[str]], caption: str) -> str:
     """A float no wider than the line, or a `longtable` if it would not fit on a page."""
-    layout, height = _layout(body or head)
-    title = rf"\caption{{{escape(caption)}}}\label{{tab:{label}}}"
-    top, rest = [r"\toprule", *map(_line, head), r"\midrule"], [*map(_line, body), r"\bottomrule"]
+    layout, height = _layout(body)
+    title = rf"\caption{{{escape(caption)}}}{LABEL}"
+    top = [r"\toprule", *map(_line, head), r"\midrule"]
+    rest = [*(_line([(text, 1) for text in row]) for row in body), r"\bottomrule"]
     if height > PAGE:
         lines = [r"% \usepackage{array,booktabs,longtable}", r"{\footnotesize"]
         lines += [rf"\begin{{longtable}}{{{layout}}}", rf"{title}\\", *top, r"\endfirsthead"]
@@ -49,10 +50,10 @@ def table(head: Sequence[Row], body: Sequence[Row], caption: str, label: str) ->
     return "\n".join(lines) + "\n"
 
 
-def _layout(rows: Sequence[Row]) -> tuple[str, float]:
+def _layout(rows: Sequence[Sequence[str]]) -> tuple[str, float]:
     """The columns' types, with long ones sharing what the others leave, and the lines in all."""
-    sizes = [[len(text) // span for text, span in row for _ in range(span)] for row in rows]
-    widths = [max(column) for column in zip_longest(*sizes, fillvalue=0)]
+    sizes = [list(map(len, row)) for row in rows]
+    widths = [max(column) for column in zip(*sizes, strict=True)]
     taken = sum(3 + width * (width <= WRAP) for width in widths)
     share = max(0.2, (1 - taken / LINE) / max(1, sum(width > WRAP for width in widths)))
     paragraph = rf">{{\raggedright\arraybackslash}}p{{{share:.2f}\linewidth}}"
@@ -68,12 +69,12 @@ def _line(row: Row) -> str:
     return " & ".join(cells) + r" \\"
 
 
-def heatmap(title: str, tokens: Iterable[tuple[str, str, bool]]) -> str:
-    """A paragraph of tokens, each with its colour in hex and whether that is a dark one."""
+def heatmap(title: str, tokens: Iterable[tuple[str, float, str, bool]]) -> str:
+    """A paragraph of tokens, each with its score, its colour and whether that is a dark one."""
     boxes = (
-        rf"\colorbox[HTML]{{{colour.upper()}}}{{\strut\color{{{'white' if dark else 'black'}}}"
+        rf"\colorbox[HTML]{{{colour[1:].upper()}}}{{\strut\color{{{'white' if dark else 'black'}}}"
         rf"{escape(text)}}}\allowbreak"
-        for text, colour, dark in tokens
+        for text, _, colour, dark in tokens
     )
     opening = rf"{{\footnotesize\raggedright\fboxsep=0pt\noindent\textbf{{{escape(title)}}}\par"
     return "\n".join([opening, r"\noindent", *boxes, r"\par\medskip}"]) + "\n"

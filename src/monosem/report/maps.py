@@ -1,6 +1,7 @@
-"""Cohort maps, with the fields coloured by subgroup."""
+"""Cohort maps, with the fields coloured by subgroup, and what they show."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from html import escape
 
 import numpy as np
@@ -10,9 +11,52 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
+from monosem.cohorts.disclosure import count, enough
 from monosem.cohorts.study import Cohort
 from monosem.report.figures import figure, palette, panels
-from monosem.report.page import Html, say
+from monosem.report.names import name
+from monosem.report.page import Html, say, tabs
+from monosem.report.tables import table, wide
+
+CLASS = ["task", "class"]
+
+
+@dataclass(frozen=True)
+class ClassViews:
+    """Each class's count `n` of correctly classified patients, and the fewest that are shown."""
+
+    sizes: pd.DataFrame
+    fewest: int
+
+    def tabs(
+        self,
+        tidy: pd.DataFrame,
+        draw: Callable[[pd.DataFrame, str], Html],
+        if_empty: str,
+        routes: Sequence[str] = ("position", "sae"),
+    ) -> Html:
+        """`draw` is given one class and route, with each method's name as `panel`, and who it is.
+
+        The random control stands beside every route, and the other input methods with no SAE.
+        """
+        tidy, tasks = tidy.assign(panel=tidy.method.map(name)), dict[str, dict[str, Html]]()
+        side = tidy.route.replace("input", "position")
+        for task, label, n in self.sizes[[*CLASS, "n"]].itertuples(index=False):
+            own = (tidy.task == task) & (tidy["class"] == label)
+            if n < self.fewest or not enough(n):
+                view = say(
+                    "No view: too few test patients of this class were explained and correctly "
+                    "classified."
+                )
+            elif not own.any():
+                view = say(f"No view. {if_empty}")
+            else:
+                whom = f"{count(n)} correctly classified test patients of {label}"
+                parts = {r: tidy[own & ((side == r) | (tidy.method == "random"))] for r in routes}
+                view = tabs({name(route): draw(part, whom) for route, part in parts.items()})
+            tasks.setdefault(name(task), {})[label] = view
+        return tabs({task: tabs(classes) for task, classes in tasks.items()})
+
 
 Colours = Mapping[str, str]
 UNIT = (-0.06, 1.06)
@@ -59,7 +103,7 @@ def umap_grid(
         if corner is not None:
             ax.add_patch(Rectangle((corner, corner), 1 - corner, 1 - corner, fill=False, ec="k"))
     caption = f"A UMAP of each field over {whom}. A dot is {dots}"
-    return figure(fig, caption + (", where it is positive." if positive else "."))
+    return figure(fig, caption + (", where it is positive." if positive else "."), colours)
 
 
 def pc1_strips(points: pd.DataFrame, colours: Colours, whom: str, threshold: float) -> Html:
@@ -73,7 +117,7 @@ def pc1_strips(points: pd.DataFrame, colours: Colours, whom: str, threshold: flo
     ax.scatter(points.pc1, y, c=list(points.subgroup.map(colours)), s=20, linewidths=0)
     ax.set(xlim=UNIT, ylim=(len(rows) - 0.5, -0.5), xlabel="PC1, scaled (higher is more important)")
     ax.set_yticks(range(len(rows)), rows)
-    return figure(fig, f"A dot is a field, over {whom}. The band starts at {threshold:g}.")
+    return figure(fig, f"A dot is a field, over {whom}. The band starts at {threshold:g}.", colours)
 
 
 def pca_grid(points: pd.DataFrame, colours: Colours, whom: str) -> Html:
@@ -83,7 +127,9 @@ def pca_grid(points: pd.DataFrame, colours: Colours, whom: str) -> Html:
     for ax, part in grid:
         ax.scatter(part.pc1, part.pc2, c=list(part.subgroup.map(colours)), s=16, linewidths=0)
         ax.set(ylim=(-limit, limit), yticks=[-0.5, 0, 0.5])
-    return figure(fig, f"A dot is a field, over {whom}. A linear structure is a level line.")
+    return figure(
+        fig, f"A dot is a field, over {whom}. A linear structure is a level line.", colours
+    )
 
 
 def _grid(
@@ -98,3 +144,54 @@ def _grid(
     fig.supxlabel(xlabel, fontsize="medium")
     fig.supylabel(ylabel, fontsize="medium")
     return fig, zip(axes, parts.values(), strict=True)
+
+
+MEASURES = {
+    "pc1_share": "PC1 share",
+    "layout_linearity": "Layout linearity",
+    "off_diagonal": "Off-diagonal",
+}
+CHANCE = "The random control may reach as high a share, so read them beside its table."
+LISTED = 3  # subgroups that a sentence names
+
+
+def linearity_table(checks: pd.DataFrame, whom: str) -> Html:
+    """Methods against the measures of linearity."""
+    spread = wide(checks.assign(measure=checks.metric.map(MEASURES)), ["method"], "measure")
+    caption = f"Over {whom}. More linear is higher, but lower for the off-diagonal."
+    return table(spread[[title for title in MEASURES.values() if title in spread]], caption)
+
+
+def leading_subgroups(shares: pd.DataFrame) -> str:
+    """The subgroups with the highest share in each class, for one method."""
+    found = []
+    for label, part in shares[shares.value > 0].groupby("class", sort=False):
+        top = part.subgroup[part.value == part.value.max()].tolist()
+        others = f" and {len(top) - LISTED} more" if len(top) > LISTED else ""
+        found.append(f"for {label}, {', '.join(top[:LISTED])}{others}")
+    if not found:
+        return ""
+    method = name(shares.method.iloc[0])
+    return f"By {method}, these subgroups have the highest share: {'; '.join(found)}. " + CHANCE
+
+
+def linearity_verdict(checks: pd.DataFrame, methods: Collection[str]) -> str:
+    """In how many classes TEO-UMAP is the more linear, against each rival with the SAE."""
+    own = checks[(checks.route == "sae") | (checks.method == "random")].dropna(subset="value")
+    values = own[own.metric == "pc1_share"].pivot(index=CLASS, columns="method", values="value")
+    if not {"teo_umap", "teo", "random"} <= set(values):
+        return "No class has enough correctly classified patients to be mapped."
+    values = values.dropna(subset="teo_umap")
+    best = values.filter(list(methods)).max(axis=1)
+    rivals = {"the best method": best, "TEO": values.teo, "the control": values.random}
+    wins = {rival: int((values.teo_umap > other).sum()) for rival, other in rivals.items()}
+    fewest, classes = min(wins.values()), len(values)
+    counts = ", ".join(f"than {rival} in {won}" for rival, won in wins.items())
+    support = "holds" if fewest == classes else "does not hold throughout"
+    support = "does not hold" if 2 * fewest <= classes else support
+    caution = " An explanation that is the same for everybody would pass it too."
+    return (
+        f"Of {classes} mapped classes, TEO-UMAP has a higher PC1 share {counts}. So the idea that "
+        f"the constraint gives the most linear space {support}.{caution * (fewest == classes)} "
+        "The scorecard tests the paper's wider claim, about all its optimizers."
+    )

@@ -4,7 +4,7 @@ from pathlib import PurePath
 
 import pandas as pd
 
-METHODS = {
+METHODS = {  # in the order in which pages list them
     "activation": "Activation",
     "conductance": "Conductance",
     "feature_ablation": "Feature ablation",
@@ -27,9 +27,6 @@ METHODS = {
     "random": "Random control",
     "constant": "Constant control",
 }
-# The clinical paper's methods, and those that the book adds. A reader's own are in neither.
-PAPERS = tuple(METHODS)[: tuple(METHODS).index("feo")]
-BEYOND = tuple(METHODS)[len(PAPERS) :]
 NAMES = METHODS | {
     "teo_printed": "TEO, Eq. 33 as printed",
     "binary": "Binary",
@@ -56,6 +53,9 @@ NAMES = METHODS | {
     "instability": "Relative change at a neighbour",
     "chosen": "chosen route",
     "retest": "Change on retest",
+    "saco": "SaCo",
+    "correlation": "Faithfulness correlation",
+    "pixel_flipping": "Pixel flipping",
     "trained": "Trained SAE",
     "untrained": "Untrained SAE",
     "neurons": "Neurons",

@@ -1,15 +1,52 @@
 """Pieces of a page. Text that comes from a cohort is escaped here, and so stays text."""
 
-import re
-from collections.abc import Mapping
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from html import escape, unescape
+from html import escape
 from importlib.resources import files
-from itertools import count
+from typing import Any, NamedTuple
 from zlib import crc32
 
+import pandas as pd
+
+from monosem.report.names import NAMES, name
+
 STYLE = files("monosem.report").joinpath("page.css").read_text()
-_tab_sets = count()
+LINKS = "<!-- files -->"
+_tab_sets = itertools.count()
+
+
+class Exhibit(ABC):
+    """A table or a figure as data, from which its markup and its files are all written."""
+
+    kind = "figure"
+
+    @abstractmethod
+    def markup(self, caption: str) -> str:
+        """What the page shows."""
+
+    @abstractmethod
+    def files(self, caption: str) -> dict[str, str]:
+        """What a reader can download, by suffix."""
+
+    def shown(self, caption: str) -> "Html":
+        """The exhibit over its caption, in which the book will link to its files."""
+        below = f"<figcaption>{escape(caption)}{LINKS}</figcaption>"
+        return Html(f"<figure>{self.markup(caption)}{below}</figure>", (Placed(self, caption),))
+
+
+class Placed(NamedTuple):
+    """An exhibit, and the place and label of each tab that it lies in."""
+
+    exhibit: Exhibit
+    caption: str
+    tabs: tuple[tuple[int, str], ...] = ()
+
+    def within(self, place: int, label: str) -> "Placed":
+        """The same, inside one more tab."""
+        return self._replace(tabs=((place, label), *self.tabs))
 
 
 @dataclass(frozen=True, repr=False)
@@ -17,10 +54,22 @@ class Html:
     """Markup that a cell shows. Of a restricted cohort, the book publishes no other output."""
 
     markup: str = ""
+    placed: tuple[Placed, ...] = ()
     role: str = "result"
 
     def __add__(self, other: "Html") -> "Html":
-        return Html(self.markup + other.markup)
+        return Html(self.markup + other.markup, self.placed + other.placed)
+
+    def exhibits(self) -> list[dict[str, Any]]:
+        """Each exhibit's files, and the words that may go into their name."""
+        own, found = {word for name in NAMES.values() for word in name.split(", ")}, []
+        for exhibit, caption, tabs in self.placed:
+            # Away from the page, the caption has to say which tab this was.
+            full = ". ".join([*(label for _, label in tabs if label not in caption), caption])
+            # Any other label may be a name from the data, and those stay out of paths.
+            words = [t if own.issuperset(t.split(", ")) else f"tab-{n + 1}" for n, t in tabs]
+            found.append({"kind": exhibit.kind, "tabs": words, "files": exhibit.files(full)})
+        return found
 
     def __repr__(self) -> str:
         return "<monosem output>"
@@ -30,21 +79,17 @@ class Html:
         """The markup in the element that styles it, and that keeps MathJax out."""
         return f'<div class="ms tex2jax_ignore mathjax_ignore">{self.markup}</div>'
 
-    def _repr_html_(self) -> tuple[str, dict[str, str]]:
+    def _repr_html_(self) -> tuple[str, dict[str, Any]]:
         # The style travels with each output, so that JupyterLab shows what the book does.
-        return f"<style>{STYLE}</style>{self.block}", {"monosem": self.role}
+        about = {"monosem": self.role, "exhibits": self.exhibits()}
+        return f"<style>{STYLE}</style>{self.block}", about
 
     def document(self, title: str) -> str:
         """A page of its own."""
         head = f'<meta charset="utf-8"><title>{escape(title)}</title>'
-        body = f"<h1>{escape(title)}</h1>{self._repr_html_()[0]}"
+        body = f"<h1>{escape(title)}</h1><style>{STYLE}</style>{self.block}"
         look = "font-family: sans-serif; max-width: 60em; margin: auto"
         return f'<!doctype html><html lang="en">{head}<body style="{look}">{body}</body></html>'
-
-
-def plain(markup: str) -> str:
-    """The text of some markup."""
-    return unescape(re.sub("<[^>]*>", "", markup.replace("<br>", "; ")))
 
 
 def say(*paragraphs: str) -> Html:
@@ -63,17 +108,17 @@ def verbatim(text: str) -> Html:
 def answer(*sentences: str, paragraphs: bool = False) -> Html:
     """A chapter's computed answer. The book moves it to the top, and onto the front page."""
     said = list(filter(None, sentences))
-    return Html((say(*said) if paragraphs else say(" ".join(said))).markup, "answer")
+    return Html((say(*said) if paragraphs else say(" ".join(said))).markup, role="answer")
 
 
 def headline(content: Html) -> Html:
     """What the front page leads with. The chapter's own page leaves it out."""
-    return Html(content.markup, "headline")
+    return Html(content.markup, role="headline")
 
 
-def captioned(content: str, caption: str) -> Html:
-    """Markup with a caption under it."""
-    return Html(f"<figure>{content}<figcaption>{escape(caption)}</figcaption></figure>")
+def captioned(content: Html, caption: str) -> Html:
+    """Something that has no files, with a caption under it."""
+    return Html("<figure>") + content + Html(f"<figcaption>{escape(caption)}</figcaption></figure>")
 
 
 def tabs(panels: Mapping[str, Html]) -> Html:
@@ -87,4 +132,14 @@ def tabs(panels: Mapping[str, Html]) -> Html:
         f'<label for="{name}-{i}">{escape(str(label))}</label><div>{panel.markup}</div>'
         for i, (label, panel) in enumerate(panels.items())
     )
-    return Html(f'<div class="ms-tabs">{"".join(parts)}</div>')
+    placed = (
+        one.within(place, str(label))
+        for place, (label, panel) in enumerate(panels.items())
+        for one in panel.placed
+    )
+    return Html(f'<div class="ms-tabs">{"".join(parts)}</div>', tuple(placed))
+
+
+def by_split(tidy: pd.DataFrame, draw: Callable[[pd.DataFrame], Html]) -> Html:
+    """A tab for each task and split."""
+    return tabs({name(*at): draw(part) for at, part in tidy.groupby(["task", "split"], sort=False)})

@@ -2,20 +2,17 @@
 
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
 from monosem.run.cluster import check_cluster
 from monosem.run.execute import execute
 from monosem.run.fetch import fetch
-from monosem.run.folder import is_run
-from monosem.run.manifest import Manifest
-from monosem.run.project import Project
-from monosem.run.resume import checkpointed, drop_checkpoints, open_checkpoints
+from monosem.run.manifest import CHECKPOINTS, Manifest
+from monosem.run.project import Project, check_imports, read_notebook, why_stale
 from monosem.run.site import book_sources, build_site, withdraw_public_book
-from monosem.run.staleness import read_notebook, why_stale
-from monosem.run.start import Choices, start_run
+from monosem.run.start import Choices, is_run, start_run
 
 
 def build_book(choices: Choices, only: str | None = None) -> Path:
@@ -23,6 +20,8 @@ def build_book(choices: Choices, only: str | None = None) -> Path:
     project, folder = Project.find(), choices.folder
     paths, wanted = project.notebooks(), project.notebook(only) if only else None
     notebooks = {name: read_notebook(path) for name, path in paths.items()}
+    for name, notebook in notebooks.items():
+        check_imports(paths[name], notebook)
     asked = [notebooks[wanted]] if wanted else notebooks.values()
 
     @cache
@@ -40,7 +39,6 @@ def build_book(choices: Choices, only: str | None = None) -> Path:
         _withdraw_pictures(manifest, folder)
         for gone in manifest.notebooks.keys() - notebooks.keys():
             _remove(manifest.notebooks.pop(gone).writes, manifest, folder)
-        drop_checkpoints(checkpointed(folder) - notebooks.keys(), folder)
         for place, (name, notebook) in enumerate(notebooks.items(), 1):
             if wanted not in (None, name):
                 continue
@@ -48,17 +46,20 @@ def build_book(choices: Choices, only: str | None = None) -> Path:
             _say(f"[{place}/{len(notebooks)}] {name}: {reason or 'up to date'}")
             if reason:
                 earlier = manifest.notebooks.get(name)
-                checkpoints = open_checkpoints(name, notebook, manifest, folder, alone=bool(wanted))
+                if earlier and wanted and not why_stale(name, notebook, manifest, folder):
+                    _forget(set(earlier.work).__contains__, folder)  # so that asking does the work
                 receipt = manifest.notebooks[name] = execute(
-                    paths[name], notebook, manifest, choices, checkpoints
+                    paths[name], notebook, manifest, choices
                 )
                 _remove(earlier.writes if earlier else (), manifest, folder)
                 _say(f"  done in {receipt.seconds:.0f} s")
             _note_data(name, manifest)
             if reason:
                 manifest.save(folder)
-            drop_checkpoints([name], folder)
         manifest.save(folder)
+        if not wanted:
+            used = {name for receipt in manifest.notebooks.values() for name in receipt.work}
+            _forget(lambda name: name not in used, folder)
         build_site(book_sources(project, notebooks, manifest, folder), manifest, folder)
     return folder / "html/index.html"
 
@@ -84,6 +85,13 @@ def _remove(files: Iterable[str], manifest: Manifest, folder: Path) -> None:
     for file in set(files) - current:
         if (folder / file).resolve().is_relative_to(folder):
             (folder / file).unlink(missing_ok=True)
+
+
+def _forget(chosen: Callable[[str], bool], folder: Path) -> None:
+    """Delete some of the finished jobs and trainers' states."""
+    for path in (folder / CHECKPOINTS).glob("*"):
+        if chosen(path.name):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 def _say(message: str) -> None:

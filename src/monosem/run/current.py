@@ -4,32 +4,34 @@ import json
 import os
 import resource
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import count
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar, cast
 
 import pandas as pd
 
 from monosem.cohorts.disclosure import RULE
-from monosem.cohorts.study import Study
+from monosem.cohorts.study import Cohort, Study
+from monosem.core.files import atomic, file_hash, listing
+from monosem.core.progress import progress
 from monosem.errors import UserError
-from monosem.progress import progress
 from monosem.report.spreadsheet import read_csv, to_csv
-from monosem.run.files import atomic, file_hash
-from monosem.run.manifest import FILE, IMAGE_FILES, Manifest, Trace
-from monosem.run.project import Project
+from monosem.run.manifest import CHECKPOINTS, FILE, IMAGE_FILES, Manifest, Trace
 from monosem.run.records import DESCRIPTION, describe, people_frame, read_study
-from monosem.run.settings import Settings
-from monosem.run.source import IN_JOB, PACKAGE, loaded_modules
+from monosem.run.source import IN_JOB, loaded_modules
+from monosem.run.trial import Function, ImageTrial, Trial
+from monosem.settings import Settings
 
 if TYPE_CHECKING:
-    from monosem.cohorts.images import ImageSet
+    from monosem.images.folders import ImageSet
+    from monosem.report.page import Html
+    from monosem.run.work import Work
+    from monosem.stats import Metrics
 
 VARIABLE, CHOICES = "MONOSEM_RUN", "MONOSEM_CHOICES"
-SCHEDULER, CHECKPOINTS = "MONOSEM_SCHEDULER", "MONOSEM_CHECKPOINTS"
+SCHEDULER = "MONOSEM_SCHEDULER"
 TRACE = Trace()  # of this kernel, and so of one notebook
-_CALLS = count()  # of `Run.jobs`
 _NOT_IN_JOBS = (
     "A job cannot use `run`: a worker has no run folder, and a finished job is not run again. Read "
     "what the job needs into a variable beforehand, and save what it returns afterwards."
@@ -42,17 +44,6 @@ class Saveable(Protocol):
     """A model or a result that writes itself to one file."""
 
     def save(self, path: Path) -> None: ...
-
-
-class Trial(NamedTuple):
-    """One task with one seed: a classifier, and everything that is fitted to it."""
-
-    seed: int
-    task: str
-
-    def file(self, kind: str, group: str = "model") -> str:
-        """The name of one of this trial's files in the run folder."""
-        return f"{kind}/{self.task}-{self.seed}-{group}.safetensors"
 
 
 class _TracedSettings:
@@ -74,37 +65,73 @@ class Run:
     """The run that `make book` or `make lab` chose, or else the default one."""
 
     def __init__(self) -> None:
-        chosen = os.environ.get(VARIABLE)
-        self.folder = Path(chosen) if chosen else Project.find().root / "runs/simulated-laptop"
+        self.folder = Path(os.environ.get(VARIABLE) or _default_folder())
         told = os.environ.get(CHOICES)
         if not (told or (self.folder / FILE).is_file()):
             raise UserError("There is no run yet. Start JupyterLab with `make lab`.")
         self._manifest = Manifest.model_validate_json(told) if told else Manifest.load(self.folder)
         self.settings = cast(Settings, _TracedSettings(self._manifest))
+        self._study: Study | None = None
+        loaded_modules()  # as they are now, before anybody can edit them
 
     @property
     def seed(self) -> int:
         """The seed of the people and the splits, and of the models that figures show."""
         return self.settings.seed
 
-    def trials(self, study: Study) -> list[Trial]:
+    @property
+    def trials(self) -> list[Trial]:
         """Every task with every seed."""
         seeds = range(self.seed, self.seed + self.settings.repeats)
-        return [Trial(seed, task) for seed in seeds for task in study.tasks]
+        return [Trial(self, seed, task) for seed in seeds for task in self.study().tasks]
 
-    def jobs(self, jobs: Iterable[tuple[T, Callable[..., Any]]]) -> Iterator[tuple[T, Any]]:
+    def trial(self, task: str = "binary") -> Trial:
+        """A task with the first seed, whose models the figures show."""
+        return Trial(self, self.seed, task)
+
+    def image_trial(self) -> ImageTrial:
+        """The same for the images."""
+        return ImageTrial(self)
+
+    def call(self, function: Function, /, *arguments: Any) -> Any:
+        """What a function returns, as one job."""
+        [(_, result)] = self.jobs([(None, partial(function, *arguments))])
+        return result
+
+    def each_trial(self, function: Function, /, **arguments: Any) -> Iterator[tuple[Trial, Any]]:
+        """Each trial with what a function returns for it. They may all run at once."""
+        return self.jobs((trial, trial.job(function, **arguments)) for trial in self.trials)
+
+    def sweep(self, function: Function, cases: Mapping[T, Any]) -> dict[T, Any]:
+        """What a function returns for each case, which is its first argument."""
+        return dict(self.jobs((key, partial(function, case)) for key, case in cases.items()))
+
+    def map(self, function: Function, group: Cohort | pd.DataFrame) -> Any:
+        """What a function returns for some people or images, computed a few at a time."""
+        from monosem.run.shards import joined, shards  # torch is slow to import
+
+        [(_, whole)] = joined(self.jobs((None, partial(function, few)) for few in shards(group)))
+        return whole
+
+    def jobs(self, jobs: Iterable[tuple[T, Function]]) -> Iterator[tuple[T, Any]]:
         """Each key with what its function returns, in order, from here or from the cluster.
 
         A function that has a parameter `checkpoint` is given a path for its trainer, or None.
         """
-        from monosem.run.jobs import in_process, on_cluster, planned  # torch is slow to import
+        from monosem.run.jobs import in_process, on_cluster, planned
+
+        work, address = self.work(), os.environ.get(SCHEDULER)
+        plans = planned(jobs, self.seed, work)
+        outcomes = on_cluster(plans, work, address) if address else in_process(plans, work)
+        return ((key, result) for key, (result, _) in progress(outcomes, "jobs"))
+
+    def work(self) -> "Work":
+        """The store of finished jobs."""
+        from monosem.run.work import Work
 
         _refuse_in_job()
-        folder = os.environ.get(CHECKPOINTS)
-        plans = planned(jobs, self.seed, next(_CALLS), Path(folder) if folder else None)
-        address = os.environ.get(SCHEDULER)
-        outcomes = on_cluster(plans, address) if address else in_process(plans)
-        return _traced(progress(outcomes, "jobs"))
+        images = TRACE.settings.get("image_source", {}).get("images")  # jobs get only their paths
+        return Work(self.folder / CHECKPOINTS, [self._manifest.versions, images], TRACE)
 
     def shares(self, items: Sequence[T]) -> list[tuple[T, ...]]:
         """Items that are cheaper together: all in one job, or on a cluster a job each."""
@@ -120,7 +147,7 @@ class Run:
 
     def images(self) -> "ImageSet":
         """The images that were asked for, split by the run's seed."""
-        from monosem.cohorts.images import load_images  # so that other chapters do not depend on it
+        from monosem.images.folders import load_images  # so that other chapters do not depend on it
 
         TRACE.settings["image_source"] = self._manifest.setting("image_source")
         folder, public = self._manifest.images_folder, not self._manifest.images_are_restricted
@@ -161,6 +188,21 @@ class Run:
         else:
             self.write(name, result.save)
 
+    def save_files(self, folder: str, files: Mapping[str, Saveable | str]) -> None:
+        """Save several under their names."""
+        for name, content in files.items():
+            self.save(f"{folder}/{name}", content)
+
+    def personal(self, name: str) -> str:
+        """Where something that shows people belongs."""
+        return f"private/{name}" if self.study().restricted else name
+
+    def save_private_page(self, name: str, content: "Html") -> str:
+        """Save what the book may not show, and say where."""
+        title = name.rpartition("/")[2].replace("_", " ").capitalize()
+        self.save(file := f"private/{name}.html", content.document(title))
+        return file
+
     def save_table(self, name: str, tidy: pd.DataFrame) -> pd.DataFrame:
         """Save tables/<name>.csv, and return the table."""
         self.save(f"tables/{name}.csv", to_csv(tidy))
@@ -176,11 +218,30 @@ class Run:
         names = TRACE.listings[pattern] = listing(self.folder, pattern)
         return pd.concat([read_csv(self.read(n)) for n in names or [pattern]], ignore_index=True)
 
+    def methods(self) -> pd.DataFrame:
+        """Every method so far and its routes: whose it is, its sign, and its passes."""
+        return self.gather("methods")
+
+    def save_metrics(self, metrics: "Metrics") -> None:
+        """Tell the later chapters which metrics there are."""
+        rows = [(name, m.better, m.logged, m.decides) for name, m in metrics.items()]
+        self.save_table(
+            "metrics", pd.DataFrame(rows, columns=["metric", "better", "logged", "decides"])
+        )
+
+    def metrics(self) -> "Metrics":
+        """Those metrics, without their functions."""
+        from monosem.stats import Metric
+
+        rows = self.table("metrics").set_index("metric").to_dict("index")
+        return {name: Metric(**about) for name, about in rows.items()}
+
     def save_study(self, study: Study) -> None:
         """Save the records for the later notebooks."""
         for split, cohort in study.cohorts.items():
             self.write(f"records/{split}.parquet", people_frame(cohort).to_parquet)
         self.save(DESCRIPTION, describe(study))
+        self._study = None
         self._heed_restriction()
 
     def _heed_restriction(self) -> None:
@@ -189,7 +250,14 @@ class Run:
 
     def study(self) -> Study:
         """The records that preprocessing saved."""
-        return read_study(self.read)
+        self._study = self._study or read_study(self.read)
+        return self._study
+
+
+def _default_folder() -> Path:
+    from monosem.run.project import Project  # nbformat is slow to import
+
+    return Project.find().root / "runs/simulated-laptop"
 
 
 def _refuse_in_job() -> None:
@@ -197,30 +265,9 @@ def _refuse_in_job() -> None:
         raise UserError(_NOT_IN_JOBS)
 
 
-def _traced(outcomes: Iterable[tuple[T, tuple[Any, list[str]]]]) -> Iterator[tuple[T, Any]]:
-    """A job that ran on a worker or in an earlier kernel may have imported more than this one."""
-    for key, (result, modules) in outcomes:
-        _note_modules(modules)
-        yield key, result
-
-
-def _note_modules(files: Iterable[str]) -> None:
-    TRACE.modules |= {file: module_hash(file) for file in files if file not in TRACE.modules}
-
-
-def listing(folder: Path, pattern: str) -> list[str]:
-    """The names of the run's files that match a pattern."""
-    return sorted(path.relative_to(folder).as_posix() for path in folder.glob(pattern))
-
-
-def module_hash(file: str) -> str | None:
-    """The hash of one of monosem's source files."""
-    return file_hash(PACKAGE / file)
-
-
 def save_trace(path: str) -> None:
     """What this kernel used and made. The build calls this after a notebook's last cell."""
-    _note_modules(loaded_modules())
+    TRACE.modules |= loaded_modules()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     TRACE.peak_memory_mb = peak // (2**20 if sys.platform == "darwin" else 2**10)
     Path(path).write_text(TRACE.model_dump_json(), encoding="utf-8")

@@ -1,12 +1,13 @@
-"""Running one notebook with papermill."""
+"""Running the notebooks: one at a time with papermill, or in JupyterLab."""
 
 import copy
 import logging
 import os
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import nbformat
 import papermill
@@ -15,18 +16,20 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 
+from monosem.core.files import file_hash, write_text
 from monosem.errors import BuildError, UserError
-from monosem.run.current import CHECKPOINTS, CHOICES, SCHEDULER, VARIABLE
-from monosem.run.files import file_hash, write_text
+from monosem.run.current import CHOICES, SCHEDULER, VARIABLE
 from monosem.run.manifest import Manifest, Receipt, Trace
-from monosem.run.staleness import code_cells, code_hash
-from monosem.run.start import Choices
-from monosem.run.tether import tether
-
-KERNEL_OPTIONS = (
-    "--log-level=CRITICAL",  # or it reports its own shutdown
-    "--ext=monosem.run.collector",
+from monosem.run.processes import tether
+from monosem.run.project import (
+    TEMPLATE,
+    Project,
+    check_imports,
+    code_cells,
+    code_hash,
+    read_notebook,
 )
+from monosem.run.start import Choices, start_run
 
 
 def kernel_environment(choices: Choices, manifest: Manifest) -> dict[str, str]:
@@ -39,7 +42,7 @@ def kernel_environment(choices: Choices, manifest: Manifest) -> dict[str, str]:
         "MALLOC_TRIM_THRESHOLD_": str(2**29),
     }
     # Never inherited: records travel to a cluster only if this very command names it.
-    inherited = {k: v for k, v in os.environ.items() if k not in (SCHEDULER, CHECKPOINTS)}
+    inherited = {k: v for k, v in os.environ.items() if k != SCHEDULER}
     cluster = {SCHEDULER: choices.scheduler} if choices.scheduler else {}
     run = {VARIABLE: str(choices.folder), CHOICES: manifest.choices()}
     return defaults | inherited | cluster | run
@@ -50,13 +53,10 @@ def executed_path(folder: Path, name: str) -> Path:
     return folder / "notebooks" / f"{name}.ipynb"
 
 
-def execute(
-    source: Path, notebook: NotebookNode, manifest: Manifest, choices: Choices, checkpoints: Path
-) -> Receipt:
+def execute(source: Path, notebook: NotebookNode, manifest: Manifest, choices: Choices) -> Receipt:
     """Run a notebook in this environment's Python, keep the executed copy, and say what it did."""
     started, folder = time.monotonic(), choices.folder
     environment = kernel_environment(choices, manifest)
-    environment[CHECKPOINTS] = str(checkpoints)
     environment.setdefault("HF_HUB_OFFLINE", "1")  # the build has fetched the models
     environment.setdefault("TQDM_MININTERVAL", "0.5" if sys.stderr.isatty() else "20")
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
@@ -89,7 +89,7 @@ def execute(
                 kernel_name="python3",
                 language="python",
                 kernel_manager_class=OwnKernel,
-                extra_arguments=list(KERNEL_OPTIONS),
+                extra_arguments=["--log-level=CRITICAL"],  # or it reports its own shutdown
                 cwd=source.parent,
                 progress_bar=False,
                 stderr_file=sys.stderr,
@@ -124,3 +124,33 @@ def _failure(source: Path, error: papermill.PapermillExecutionError) -> Exceptio
     lines = "\n".join(f"    {line}" for line in error.source.splitlines())
     trace = "\n".join(error.traceback[-3:-1]) if sys.stderr.isatty() else ""
     return BuildError(f"{where} failed:\n\n{lines}\n{trace}\n{error.ename}: {error.evalue}")
+
+
+def strip_outputs(model: dict[str, Any], **_: Any) -> None:
+    """Jupyter's hook before a save: patients' text must not reach a tracked file."""
+    if model["type"] == "notebook":
+        model["content"]["metadata"].pop("widgets", None)
+        for cell in model["content"]["cells"]:
+            if cell["cell_type"] == "code":
+                cell["outputs"], cell["execution_count"] = [], None
+
+
+def open_lab(choices: Choices, arguments: Sequence[str]) -> NoReturn:
+    """Become JupyterLab, with kernels that know the choices."""
+    project = Project.find()
+    if project.root == TEMPLATE:
+        raise UserError("There are no notebooks here to edit. `monosem init` copies them out.")
+    for path in project.notebooks().values():
+        check_imports(path, read_notebook(path))
+    with start_run(choices) as manifest:
+        environment = kernel_environment(choices, manifest)
+    # This environment's kernel comes before any other that is registered under the same name.
+    environment["JUPYTER_PATH"] = str(Path(sys.prefix, "share", "jupyter"))
+    options = [
+        "--allow-root",  # as in a container; the server still listens on loopback, behind a token
+        f"--ServerApp.root_dir={project.root / 'notebooks'}",
+        f"--FileContentsManager.pre_save_hook={__name__}.strip_outputs",
+    ]
+    os.execve(
+        sys.executable, [sys.executable, "-m", "jupyterlab", *options, *arguments], environment
+    )

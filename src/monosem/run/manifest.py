@@ -7,13 +7,14 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from monosem.core.files import atomic, value_hash, write_text
 from monosem.errors import UserError
-from monosem.run.files import atomic, value_hash, write_text
 
 FORMAT_VERSION = 1
 FILE = "run.json"
 MARK = ".monosem"  # a folder's name says that this is a run, whichever files are damaged
 COPY = f"{MARK}/{FILE}.gz"
+CHECKPOINTS = "checkpoints"
 IMAGE_FILES = ("images/", "tables/images/")  # they hold nothing of the cohort
 
 
@@ -29,6 +30,7 @@ class Trace(BaseModel):
     reads: dict[str, str | None] = {}
     listings: dict[str, list[str]] = {}  # the files that each pattern matched
     writes: dict[str, str | None] = {}
+    work: list[str] = []  # the finished jobs that it made or reused
     peak_memory_mb: int = 0
 
 

@@ -16,7 +16,7 @@ from monosem.run.manifest import Manifest
 from monosem.run.pages import one_line, out_of_date
 from monosem.run.provenance import shareable
 from monosem.run.records import DESCRIPTION, read_study
-from monosem.run.settings import Settings
+from monosem.settings import Settings
 from monosem.stats import ALPHA
 
 
@@ -53,15 +53,16 @@ def sentences(manifest: Manifest, folder: Path) -> Iterator[str]:
             f"{s.sae.steps:,} steps of {s.sae.batch_size:,} tokens at a learning rate of "
             f"{s.sae.learning_rate:g}."
         )
-    if (scores := saved("scores/attribution")) is not None:
+    if files := sorted(file for file in written if file.startswith("tables/scores/")):
         a, f = s.attribution, s.faithfulness
-        used = ", ".join(map(name, scores.method.unique()))
+        yield _explained(pd.concat(read_csv(folder / file) for file in files), saved("metrics"))
         yield (
-            f"Predictions were explained by these methods and controls: {used}. Path methods took "
-            f"{a.steps} steps and GradientSHAP {a.samples} samples, with {a.baselines} baselines "
-            f"and the {a.reference} reference; SAE scores went back through its {a.sae_map}. "
-            f"In the binary task, up to {s.patients.binary.iid} test patients a class were "
-            "explained in distribution. Sparseness was the Gini index over fields. Relative input "
+            f"Path methods took {a.steps} steps, and sampling methods {a.samples} samples with "
+            f"{a.baselines} baselines. The reference was the {a.reference} embedding, and "
+            f"SAE scores went back through its {a.sae_map}. Up to {s.patients.binary.iid} test "
+            "patients a class were explained in the binary task in distribution, and "
+            f"{max(s.patients.binary.ood, s.patients.other.iid, s.patients.other.ood)} elsewhere. "
+            "Sparseness was the Gini index over fields. Relative input "
             f"and output stability (RIS, ROS) were maxima over {a.neighbours} neighbours, with "
             f"Gaussian noise of {100 * a.noise:g}% of each token's norm. Faithfulness was the "
             "correlation between summed scores and the fall in log-odds when random subsets of "
@@ -81,6 +82,8 @@ def sentences(manifest: Manifest, folder: Path) -> Iterator[str]:
             f"An amortised explainer (FEO) was trained for {s.feo.steps:,} steps on field swaps "
             f"of up to {s.feo.people:,} training patients."
         )
+    if (checks := saved("checks")) is not None:
+        yield f"Further checks were: {'; '.join(map(name, checks.metric.unique()))}."
     if "tables/tests_sae.csv" in written:
         yield (
             "Explanations were compared on the same patients by paired t tests and Wilcoxon's "
@@ -98,6 +101,18 @@ def sentences(manifest: Manifest, folder: Path) -> Iterator[str]:
     yield f"The analysis used monosem {manifest.versions['monosem']} ({software}) and {seeds}."
 
 
+def _explained(scores: pd.DataFrame, metrics: pd.DataFrame | None) -> str:
+    """Every method, route and metric that has a score."""
+    routes = scores.groupby("method", sort=False).route.unique()
+    alike = routes.index.groupby(routes.map(lambda own: ", ".join(map(name, sorted(own)))))
+    used = "; ".join(f"{name(*methods)} (routes: {by})" for by, methods in alike.items())
+    judged = dict.fromkeys([*scores.metric.unique(), *(() if metrics is None else metrics.metric)])
+    return (
+        f"Predictions were explained by these methods and controls: {used}. They were judged by "
+        f"{name(*judged)}."
+    )
+
+
 def _people(folder: Path) -> Iterator[str]:
     study = stand_in(read_study(folder.joinpath))
     yield study.about
@@ -111,8 +126,9 @@ def _people(folder: Path) -> Iterator[str]:
             f"classes {', '.join(cohort.classes)}, and was split by person "
             f"({'in rounded counts, ' * study.restricted}{sizes or 'too few to be counted'})."
         )
-    first, rest = study.tasks["binary"].classes["iid"]
-    yield f"The binary task was {rest} against {first}."
+    for task, definition in study.tasks.items():
+        classes = " against ".join(reversed(definition.classes["iid"]))
+        yield f"The task “{name(task)}” was {classes}{', balanced' * definition.balanced}."
     yield "All people were simulated. " * study.simulated + "Each record was written as text."
 
 

@@ -1,12 +1,18 @@
-"""Where the notebooks and the book's own pages are."""
+"""The notebooks and the book's own pages: where they are, and which are out of date."""
 
+import re
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import nbformat
+from nbformat import NotebookNode
+
+from monosem.core.files import atomic, file_hash, listing, value_hash
 from monosem.errors import UserError
-from monosem.run.files import atomic
-from monosem.run.source import PACKAGE
+from monosem.run.manifest import Manifest
+from monosem.run.source import PACKAGE, module_hash
 
 TEMPLATE = PACKAGE / "template"  # only a wheel has it
 
@@ -60,3 +66,75 @@ class Project:
                 f"No single notebook is called {wanted!r}. Choose from {', '.join(names)}."
             )
         return matches[0]
+
+
+def read_notebook(path: Path) -> NotebookNode:
+    """A notebook, or a message if its file is damaged."""
+    try:
+        return nbformat.read(path, as_version=4)
+    except (ValueError, nbformat.ValidationError) as error:
+        raise UserError(f"{path} is not a valid notebook ({error}). Restore or mend it.") from None
+
+
+def check_imports(path: Path, notebook: NotebookNode) -> None:
+    """A copy that an earlier `monosem init` made is told by the modules that it imports."""
+    code = "\n".join(cell.source for cell in code_cells(notebook))
+    for module in re.findall(r"^(?:from|import) monosem\.([\w.]+)", code, re.MULTILINE):
+        file = PACKAGE.joinpath(*module.split("."))
+        if not (file.is_dir() or file.with_suffix(".py").is_file()):
+            raise UserError(
+                f"{path} imports monosem.{module}, which this monosem does not have. If an earlier "
+                "`monosem init` copied it, move notebooks/ and book/ aside, run `monosem init` "
+                "again, and make your edits in the new copies."
+            )
+
+
+def code_cells(notebook: NotebookNode) -> list[NotebookNode]:
+    """The cells that run."""
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
+def code_hash(notebook: NotebookNode) -> str:
+    """A hash that prose does not change."""
+    return value_hash([cell.source for cell in code_cells(notebook)])
+
+
+def why_stale(name: str, notebook: NotebookNode, manifest: Manifest, folder: Path) -> str | None:
+    """What changed since the notebook ran, or None if nothing did."""
+    receipt = manifest.notebooks.get(name)
+    if receipt is None:
+        return "it has not run"
+    if receipt.code != code_hash(notebook):
+        return "its code changed"
+    if receipt.versions != manifest.versions:
+        return "a library changed"
+    for section, value in receipt.settings.items():
+        if manifest.setting(section) != value:
+            sources = {"cohort": "the cohort", "image_source": "the images"}
+            return f"{sources.get(section, f'the setting {section}')} changed"
+    for file, digest in receipt.modules.items():
+        if module_hash(file) != digest:
+            return f"monosem/{file} changed"
+    for pattern, names in receipt.listings.items():
+        if listing(folder, pattern) != names:
+            return f"the files {pattern} changed"
+    for file, digest in (receipt.reads | receipt.writes).items():
+        if file_hash(folder / file) != digest:
+            return f"{file} changed"
+    return None
+
+
+def stale_notebooks(
+    notebooks: Mapping[str, NotebookNode], manifest: Manifest, folder: Path
+) -> dict[str, str]:
+    """The notebooks that are out of date, or built on one that is, each with the reason."""
+    stale: dict[str, str] = {}
+    for name, notebook in notebooks.items():
+        reason = why_stale(name, notebook, manifest, folder)
+        for earlier in stale:
+            made = manifest.notebooks[earlier].writes if earlier in manifest.notebooks else {}
+            if not reason and made.keys() & manifest.notebooks[name].reads.keys():
+                reason = f"it builds on {earlier}, which is out of date"
+        if reason:
+            stale[name] = reason
+    return stale

@@ -8,14 +8,13 @@ from typing import Any
 import pandas as pd
 
 from monosem.classifier.revisions import REVISIONS
+from monosem.core.files import value_hash
 from monosem.report.downloads import Downloads
 from monosem.report.page import Html, say
 from monosem.report.tables import table
-from monosem.run.banner import changed_settings
-from monosem.run.files import value_hash
 from monosem.run.manifest import Manifest
-from monosem.run.pages import one_line
-from monosem.run.settings import flatten
+from monosem.run.pages import changed_settings, one_line
+from monosem.settings import flatten
 
 SHORT = 12  # digits of a hash that only tells runs apart
 WITHHELD = "withheld"
@@ -38,7 +37,7 @@ def provenance(
         "Settings": _settings(manifest),
     }
     return "\n\n".join(
-        f"## {title}\n\n{one_line(downloads.linked(content.block, title))}"
+        f"## {title}\n\n{one_line(downloads.linked(content.block, content.exhibits(), title))}"
         for title, content in sections.items()
     )
 
@@ -76,7 +75,7 @@ def _chapters(manifest: Manifest, restricted: bool, stale: Mapping[str, str]) ->
             {
                 "chapter": name + " (out of date)" * (name in stale),
                 "seconds": receipt.seconds,
-                "peak memory (MB)": f"{receipt.peak_memory_mb:,}",
+                "peak memory (MB)": receipt.peak_memory_mb,
                 "code": value_hash([receipt.code, receipt.modules])[:SHORT],
                 "tables": WITHHELD if hidden else results,
             }

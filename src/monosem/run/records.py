@@ -8,8 +8,7 @@ from pathlib import Path
 import pandas as pd
 from pydantic import TypeAdapter
 
-from monosem.cohorts.study import Cohort, Step, Study, Task
-from monosem.cohorts.text import Field
+from monosem.cohorts.study import Cohort, Field, Step, Study, Task
 
 DESCRIPTION = "records/study.json"
 
@@ -51,3 +50,8 @@ def read_study(find: Callable[[str], Path]) -> Study:
         "left_out": tuple(stored["left_out"]),
     }
     return Study(**(stored | typed))
+
+
+def trial_file(seed: int, task: str, kind: str, group: str = "model") -> str:
+    """The name of one of a trial's files in the run folder."""
+    return f"{kind}/{task}-{seed}-{group}.safetensors"

@@ -1,4 +1,4 @@
-"""Building html/ with Jupyter Book."""
+"""Building html/ with Jupyter Book, so that it is the last good book whenever the build dies."""
 
 import json
 import shutil
@@ -10,19 +10,58 @@ from pathlib import Path
 import nbformat
 from nbformat import NotebookNode
 
-from monosem.report.downloads import Downloads
+from monosem.core.files import file_hash, value_hash
+from monosem.errors import BuildError
+from monosem.report.downloads import FOLDER, Downloads
 from monosem.report.page import STYLE
 from monosem.run import pages
-from monosem.run.banner import banner
 from monosem.run.execute import executed_path
-from monosem.run.files import file_hash, value_hash
 from monosem.run.manifest import Manifest
 from monosem.run.methods import methods
-from monosem.run.project import Project
+from monosem.run.pages import banner
+from monosem.run.processes import refuse_full_disk, run_tethered
+from monosem.run.project import Project, read_notebook, stale_notebooks
 from monosem.run.provenance import provenance
 from monosem.run.records import DESCRIPTION
-from monosem.run.render import recover_book, render, replace_book
-from monosem.run.staleness import read_notebook, stale_notebooks
+
+STAGE, PREVIOUS = ".stage", ".html.previous"
+
+
+def render(sources: Mapping[str, bytes], folder: Path) -> Path:
+    """A whole book of these sources, beside html/."""
+    stage = folder / STAGE
+    built = stage / "_build/html"
+    for name, content in sources.items():
+        path = (built if name.startswith(f"{FOLDER}/") else stage) / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    command = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()"]
+    done = run_tethered([*command, "build", "-q", "."], stage)
+    complaints = done.stderr.replace(f"{stage}/", "").strip()
+    refuse_full_disk(complaints)  # Sphinx only warns of a page that it had to cut short
+    if done.returncode:
+        raise BuildError(f"Jupyter Book failed. The last good book is kept.\n{complaints[-3000:]}")
+    if complaints:
+        print(complaints, file=sys.stderr)
+    return built
+
+
+def replace_book(built: Path, folder: Path) -> None:
+    """Make `built` the run's html/. That takes two renames, and `recover_book` undoes the first."""
+    if (folder / "html").exists():
+        (folder / "html").rename(folder / PREVIOUS)
+    built.rename(folder / "html")
+
+
+def recover_book(folder: Path) -> None:
+    """Put back a book that was set aside and never replaced, and clear what rendering left."""
+    html, previous, stage = folder / "html", folder / PREVIOUS, folder / STAGE
+    if previous.exists() and not html.exists():
+        previous.rename(html)
+    shutil.rmtree(stage, ignore_errors=True)
+    if previous.exists():
+        previous.rename(stage)  # first, so that a half-deleted book is never put back
+        shutil.rmtree(stage)
 
 
 def book_sources(

@@ -10,14 +10,15 @@ import cloudpickle
 from distributed import Client, Future, get_worker
 from torch import Tensor
 
-from monosem.attribution.reference import Reference
+from monosem.attribution.patient import Reference
 from monosem.classifier.activations import Activations
-from monosem.devices import best_device
+from monosem.core.devices import best_device
+from monosem.core.storage import has_format, pack, unpack
 from monosem.errors import UserError
-from monosem.packing import has_format, pack, unpack
 from monosem.run.cluster import check_installation, check_threads
-from monosem.run.job import Job, pack_outcome
+from monosem.run.jobs import Job
 from monosem.run.source import installation
+from monosem.run.work import pack_outcome
 
 _RESIDENT: dict[str, Any] = {}  # on a worker: those of its last job, which the next may share
 

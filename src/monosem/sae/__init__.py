@@ -1,1 +1,12 @@
 """Sparse autoencoders on one of the encoder's layers."""
+
+from monosem import offer
+
+_NAMES = {
+    "export": "saelens_files",
+    "model": "VARIANTS",
+    "naming": "Names control_dictionaries evidence mean_purity name_units purity",
+    "quality": "ablation mean_features removal_effect sae_quality",
+    "train": "recovery superposition toy_settings train_sae",
+}
+__getattr__, __dir__, __all__ = offer(__name__, _NAMES)

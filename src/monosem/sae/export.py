@@ -6,8 +6,8 @@ from pathlib import Path, PurePath
 
 from torch import Tensor
 
+from monosem.core.storage import save_tensors
 from monosem.sae.model import Gated, JumpReLU, LayerNormed, SparseAutoencoder, TopK
-from monosem.tensors import save_tensors
 
 FORMAT = "6.0.0"  # SAELens reads a file that names no version by the rules of its version 5
 

@@ -9,10 +9,10 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from monosem.classifier.linear import product
-from monosem.devices import best_device
+from monosem.classifier.blocks import product
+from monosem.core.devices import best_device
+from monosem.core.storage import load_tensors, save_tensors
 from monosem.sae.sparse import Pattern, largest
-from monosem.tensors import load_tensors, save_tensors
 
 CELLS = 2**27  # the most tokens × features held at once, in training and in statistics
 

@@ -1,6 +1,9 @@
-"""How much of the classifier survives in an SAE's reconstruction."""
+"""What the classifier does with an SAE's reconstruction, and with features switched off.
 
-from collections.abc import Sequence
+The SAE's error then stays in place, so with nothing removed the logits are the classifier's own.
+"""
+
+from collections.abc import Iterable, Sequence
 
 import torch
 from jaxtyping import Float, Int
@@ -8,6 +11,7 @@ from torch import Tensor
 
 from monosem.classifier.activations import Activations
 from monosem.classifier.model import Classifier
+from monosem.core.game import all_log_odds
 from monosem.sae.model import SparseAutoencoder
 
 
@@ -60,3 +64,76 @@ def mean_features(sae: SparseAutoencoder, found: Activations) -> Float[Tensor, "
     """Each record's mean feature activations."""
     records = found.h.split(found.record.bincount().tolist())
     return torch.stack([sae.encode(h).mean(0) for h in records]).cpu()
+
+
+Removed = Int[Tensor, " removed"]
+Effects = Float[Tensor, "people features classes"]
+
+
+class PooledAblation:
+    """The tail reads a mean, so removing a feature moves that mean along its direction."""
+
+    def __init__(self, sae: SparseAutoencoder, found: Activations, classifier: Classifier) -> None:
+        self.head, self.directions = classifier.head, sae.decoder * sae.scale
+        self.pooled = found.record_means(found.h)
+        self.active = mean_features(sae, found).to(found.h.device)
+
+    def without(self, features: Removed) -> Float[Tensor, "people classes"]:
+        """Each class's log-odds with these features at zero on every token."""
+        removed = self.active[:, features] @ self.directions[features]
+        return all_log_odds(self.head(self.pooled - removed)).cpu()
+
+    def effects(self) -> Effects:
+        """The fall in each class's log-odds when one feature alone is removed."""
+        falls = []
+        for pooled, active in zip(self.pooled, self.active, strict=True):
+            own, fired = all_log_odds(self.head(pooled)), active.nonzero()[:, 0]
+            ablated = all_log_odds(self.head(pooled - active[fired, None] * self.directions[fired]))
+            falls.append(own.new_zeros(len(active), len(own)).index_copy(0, fired, own - ablated))
+        return torch.stack(falls).cpu()
+
+
+class DeepAblation:
+    """The same, when blocks or a model's own head follow the layer, and each pass counts."""
+
+    def __init__(self, sae: SparseAutoencoder, found: Activations, classifier: Classifier) -> None:
+        self.sae, self.found, self.classifier = sae, found, classifier
+        self.directions, self.active = sae.decoder * sae.scale, mean_features(sae, found)
+        self.features = torch.cat([sae.encode(h).cpu().to_sparse() for h in sae.chunks(found.h)])
+
+    def without(self, features: Removed) -> Float[Tensor, "people classes"]:
+        """Each class's log-odds with these features at zero on every token."""
+        h, features = self.found.h, features.cpu()
+        removed = self.features.index_select(1, features) @ self.directions[features].cpu()
+        return all_log_odds(self.found.logits(self.classifier, h - removed.to(h))).cpu()
+
+    def effects(self) -> Effects:
+        """The fall in each class's log-odds when one feature alone is removed, to first order."""
+        falls = []
+        for h, batch in self.found.passes(self.found.h):
+            odds = all_log_odds(self.classifier.tail(h.requires_grad_(), batch)).sum(0)
+            slopes = torch.stack(
+                [torch.autograd.grad(o, h, retain_graph=True)[0] for o in odds], -2
+            )
+            for own, slope, content in zip(h.detach(), slopes, batch.content, strict=True):
+                along = slope[content] @ self.directions.T
+                falls.append(torch.einsum("tf,tcf->fc", self.sae.encode(own[content]), along))
+        return torch.stack(falls).cpu()
+
+
+Ablation = PooledAblation | DeepAblation
+
+
+def ablation(sae: SparseAutoencoder, found: Activations, classifier: Classifier) -> Ablation:
+    """For the people whose activations these are."""
+    return (PooledAblation if classifier.pooled else DeepAblation)(sae, found, classifier)
+
+
+def removal_effect(people: Ablation, sets: Iterable[Removed]) -> dict[str, float]:
+    """How far the last class's log-odds move, and how many predictions change, over these sets."""
+    whole = people.without(torch.zeros(0, dtype=torch.long))
+    odds = torch.stack([people.without(features) for features in sets])
+    return {
+        "Mean |Δ log-odds|": float((odds - whole)[..., -1].abs().mean()),
+        "changed_share": float((odds.argmax(-1) != whole.argmax(-1)).float().mean()),
+    }

@@ -1,6 +1,6 @@
 """The 74 fields. No other column is read, since other diagnosis columns give the label away."""
 
-from monosem.cohorts.text import Field
+from monosem.cohorts.study import Field
 
 CLOCK_ITEMS = {"CIRC": "face", "SYM": "symmetry", "NUM": "numbers", "HAND": "hands", "TIME": "time"}
 TRIALS = {

@@ -17,16 +17,14 @@ from monosem.cohorts.adni.download import (
 )
 from monosem.cohorts.adni.fields import FIELDS
 from monosem.cohorts.adni.people import MEASURES, adni_people
-from monosem.cohorts.assemble import People, assemble
+from monosem.cohorts.assemble import People, assemble, tasks_of
 from monosem.cohorts.flow import Flow
-from monosem.cohorts.settings import RecordSettings
-from monosem.cohorts.study import Study
+from monosem.cohorts.study import Field, Study
 from monosem.cohorts.tables.cells import header_key
 from monosem.cohorts.tables.study_file import Column, Layout
 from monosem.cohorts.tables.table import read_table
-from monosem.cohorts.tasks import tasks_of
-from monosem.cohorts.text import Field
 from monosem.errors import UserError
+from monosem.settings import RecordSettings
 
 CLASSES = ("CN", "FTD", "AD")  # in the order of the model's three classes
 _DIAGNOSES = {"hc": "cn", "bvftd": "ftd"}

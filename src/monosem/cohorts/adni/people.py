@@ -19,10 +19,10 @@ from monosem.cohorts.adni.download import (
 from monosem.cohorts.adni.fields import CODES, FAQ_ITEMS, FAQ_SCORES, FIELDS, SHORT, table_of
 from monosem.cohorts.assemble import People
 from monosem.cohorts.flow import Flow
-from monosem.cohorts.settings import RecordSettings
 from monosem.cohorts.tables.cells import each
 from monosem.cohorts.tables.table import read_table
 from monosem.errors import UserError
+from monosem.settings import RecordSettings
 
 _VISITS = {
     **dict.fromkeys(["sc", "v01", "4_sc"], "screening"),

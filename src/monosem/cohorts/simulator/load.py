@@ -5,11 +5,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from monosem.cohorts.adni.load import load_adni
-from monosem.cohorts.settings import RecordSettings
 from monosem.cohorts.simulator.files import write_adni, write_brainlat
 from monosem.cohorts.simulator.people import adni_values
 from monosem.cohorts.study import Study
-from monosem.seeds import generator
+from monosem.core.seeds import generator
+from monosem.settings import RecordSettings
 
 _ABOUT = (
     "These people are simulated, and nothing found in them is evidence about a disease. A seeded "

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from monosem.cohorts.leakage import MOST_CODES
+from monosem.cohorts.study import UNKNOWN
 from monosem.cohorts.tables.cells import (
     BOUND,
     as_float,
@@ -20,7 +21,6 @@ from monosem.cohorts.tables.cells import (
     value_key,
 )
 from monosem.cohorts.tables.study_file import Kind
-from monosem.cohorts.text import UNKNOWN
 
 MOST_CATEGORIES = 30
 LONGEST_CATEGORY = 80  # characters

@@ -4,18 +4,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from monosem.cohorts.assemble import People, assemble
+from monosem.cohorts.assemble import People, assemble, tasks_of
 from monosem.cohorts.flow import CHECK, Flow
 from monosem.cohorts.leakage import is_proxy
-from monosem.cohorts.study import Cohort, Study
+from monosem.cohorts.study import UNKNOWN, Cohort, Field, Study
 from monosem.cohorts.tables.cells import as_float, each, header_key, tidy, value_key
 from monosem.cohorts.tables.guess import guess_kind, is_identifier, least_count, missing_codes
 from monosem.cohorts.tables.roster import form_columns, roster, visit_times
 from monosem.cohorts.tables.study_file import Column, StudyFile, layout_of
 from monosem.cohorts.tables.table import read_table
 from monosem.cohorts.tables.values import Source, values_of
-from monosem.cohorts.tasks import tasks_of
-from monosem.cohorts.text import UNKNOWN, Field
 from monosem.errors import UserError
 
 _NO_THREE = {

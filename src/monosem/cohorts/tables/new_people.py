@@ -12,7 +12,7 @@ import pandas as pd
 from monosem.cohorts.disclosure import made_up
 from monosem.cohorts.flow import Flow
 from monosem.cohorts.limits import check_limit
-from monosem.cohorts.study import SMALLEST_COUNT, Cohort
+from monosem.cohorts.study import SMALLEST_COUNT, UNKNOWN, Cohort, Field, record_lengths
 from monosem.cohorts.tables.cells import each, header_key, number_text, value_key
 from monosem.cohorts.tables.files import cell_text, frame_sheet, read_sheets
 from monosem.cohorts.tables.guess import PERSON_ID
@@ -24,7 +24,6 @@ from monosem.cohorts.tables.table import (
     find_table,
 )
 from monosem.cohorts.tables.values import INTERPRETED, Source, values_of
-from monosem.cohorts.text import UNKNOWN, Field, record_lengths
 from monosem.errors import UserError
 
 _USUAL = 0.9  # of the values in training have no more decimals than the field's precision

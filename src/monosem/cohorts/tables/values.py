@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 import pandas as pd
 
 from monosem.cohorts.flow import Flow
+from monosem.cohorts.study import UNKNOWN
 from monosem.cohorts.tables.cells import (
     BOUND,
     TIME_OF_DAY,
@@ -27,7 +28,6 @@ from monosem.cohorts.tables.cells import (
 from monosem.cohorts.tables.guess import ZERO
 from monosem.cohorts.tables.study_file import Column, Conventions, quoted
 from monosem.cohorts.tables.table import Table
-from monosem.cohorts.text import UNKNOWN
 
 C = TypeVar("C", bound=Conventions)
 INTERPRETED = (

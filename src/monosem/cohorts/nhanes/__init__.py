@@ -1,1 +1,0 @@
-"""The US National Health and Nutrition Examination Survey, 2011 to 2014."""

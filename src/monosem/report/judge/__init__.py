@@ -1,1 +1,0 @@
-"""A blinded language-model judge of the highlights (B.8)."""
