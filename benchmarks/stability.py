@@ -12,7 +12,7 @@ def ours(folder):
     import torch
 
     from monosem.attribution import methods
-    from monosem.attribution.routes import token_scores
+    from monosem.attribution.explaining import token_scores
     from monosem.metrics.scores import relative_change, ris, ros
 
     loaded, chosen = patient(folder), {name: getattr(methods, name) for name in SIX}

@@ -22,6 +22,15 @@ from pydantic import (
 
 from monosem.errors import UserError
 
+SCALES = ("smoke", "laptop", "paper")
+KEY_VARIABLE = "MONOSEM_JUDGE_KEY"
+# Narrower than a URL may be, so that the privacy check and the client cannot read two hosts in it.
+URL = re.compile(
+    r"https?://(?P<host>[\w.-]+|\[[0-9a-fA-F:]+\])(:(?P<port>\d{1,5}))?(/[\w.~/-]*)?", re.ASCII
+)
+FourLambdas = tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]
+Base = Annotated[float, Field(ge=1, le=1_000)]
+
 
 class Section(BaseModel):
     """Validated, immutable settings, in which an unknown key is an error."""
@@ -244,9 +253,6 @@ class FEOSettings(Section):
     permutations: PositiveInt = 32
 
 
-FourLambdas = tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]
-
-
 class SweepSettings(Section):
     """The candidates of B.3. The optimizer's own settings are always tried as well."""
 
@@ -268,13 +274,6 @@ class MapSettings(Section):
     epochs: PositiveInt = 100  # of each layout's descent
     threshold: float = Field(0.6, gt=0, lt=1)  # of scaled PC1, from which a field counts
     components: int = Field(8, ge=2)  # of the PCA in the linearity check
-
-
-KEY_VARIABLE = "MONOSEM_JUDGE_KEY"
-# Narrower than a URL may be, so that the privacy check and the client cannot read two hosts in it.
-URL = re.compile(
-    r"https?://(?P<host>[\w.-]+|\[[0-9a-fA-F:]+\])(:(?P<port>\d{1,5}))?(/[\w.~/-]*)?", re.ASCII
-)
 
 
 class JudgeSettings(Section):
@@ -310,9 +309,6 @@ class JudgeSettings(Section):
         if self.answer_tokens >= self.context:
             raise ValueError("judge.answer_tokens must be less than judge.context")
         return self
-
-
-Base = Annotated[float, Field(ge=1, le=1_000)]
 
 
 class GateSettings(Section):
@@ -356,9 +352,6 @@ class ImageSettings(Section):
         if window and (len(window) != 2 or window[0] >= window[1]):
             raise ValueError("write the values of black and of white, as in [0,4095]")
         return window
-
-
-SCALES = ("smoke", "laptop", "paper")
 
 
 class Settings(Section):

@@ -7,10 +7,9 @@ import torch
 from toys import toy_classifier, toy_cohort, toy_sae
 
 from monosem.attribution import methods
-from monosem.attribution.explaining import explain
+from monosem.attribution.explaining import LAYER_ROUTES, explain, input_gradient
 from monosem.attribution.gating import gated_attention, transmm
 from monosem.attribution.patient import fit_reference
-from monosem.attribution.routes import LAYER_ROUTES, input_gradient
 from monosem.core.devices import best_device
 from monosem.settings import AttributionSettings
 

@@ -6,17 +6,23 @@ from torch.autograd.functional import jacobian
 from toys import toy_classifier, toy_cohort, toy_sae
 
 from monosem.attribution import methods
-from monosem.attribution.explaining import count_passes, explain, joint_passes
+from monosem.attribution.explaining import (
+    LAYER_ROUTES,
+    count_passes,
+    explain,
+    input_gradient,
+    joint_passes,
+    token_scores,
+)
 from monosem.attribution.explanations import Explanations
 from monosem.attribution.games import occlusion
 from monosem.attribution.gating import transmm
 from monosem.attribution.patient import Patient, fit_reference, neighbourhood
-from monosem.attribution.routes import LAYER_ROUTES, input_gradient, token_scores
-from monosem.classifier.blocks import blocks
 from monosem.classifier.encoders import TINY
+from monosem.classifier.model import blocks
 from monosem.core.game import log_odds
 from monosem.errors import UserError
-from monosem.metrics.checks import completeness_error
+from monosem.metrics.faithfulness import completeness_error
 from monosem.settings import AttributionSettings
 
 COHORT = toy_cohort()

@@ -13,10 +13,9 @@ from toys import saved_classifier, toy_classifier, toy_cohort, toy_sae
 from transformers import AutoConfig, AutoModelForSequenceClassification
 
 from monosem.attribution import methods
-from monosem.attribution.explaining import explain
+from monosem.attribution.explaining import LAYER_ROUTES, explain, input_gradient
 from monosem.attribution.gating import gated_attention, transmm
 from monosem.attribution.patient import Patient, fit_reference
-from monosem.attribution.routes import LAYER_ROUTES, input_gradient
 from monosem.classifier.activations import activations
 from monosem.classifier.bring import check_labels, starting_classifier
 from monosem.classifier.encoders import TINY, load_tokenizer

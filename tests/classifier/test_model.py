@@ -4,7 +4,6 @@ import torch
 from toys import toy_classifier, toy_cohort
 
 from monosem.classifier.activations import activations
-from monosem.classifier.blocks import ConvolvedLinear
 from monosem.classifier.encoders import TINY
 from monosem.classifier.finetune import fine_tune
 from monosem.classifier.model import Classifier
@@ -13,6 +12,7 @@ from monosem.classifier.quality import (
     classification_quality,
     logistic_probabilities,
 )
+from monosem.core.devices import ConvolvedLinear
 from monosem.core.game import log_odds
 from monosem.settings import ClassifierSettings
 

@@ -15,10 +15,10 @@ from monosem.images.maps import (
     Subject,
     effects,
     feature_maps,
+    libra,
     peaks,
     strongest_features,
 )
-from monosem.images.passes import libra
 
 GATED = Recipe(layers=(0, 1), base=5)
 

@@ -12,8 +12,8 @@ from monosem.errors import UserError
 from monosem.images.classifier import ImageClassifier
 from monosem.images.files import read_image
 from monosem.images.folders import load_images
+from monosem.images.maps import backward_pass
 from monosem.images.models import fine_tune_images, load_vision_model, own_classes
-from monosem.images.passes import backward_pass
 from monosem.settings import TuningSettings
 
 

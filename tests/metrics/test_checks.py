@@ -15,13 +15,13 @@ from monosem.classifier.model import randomised
 from monosem.classifier.tokens import cut_shares
 from monosem.core.game import area, deletion_curve
 from monosem.metrics.audit import OnTokenIds, quantus_stability
-from monosem.metrics.checks import (
+from monosem.metrics.faithfulness import (
     even_counts,
     rank_similarity,
     retest_change,
     share_on,
+    swap_fields,
 )
-from monosem.metrics.faithfulness import swap_fields
 from monosem.settings import AttributionSettings, FaithfulnessSettings
 
 COHORT = toy_cohort()

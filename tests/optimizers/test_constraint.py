@@ -3,8 +3,8 @@ import pytest
 import torch
 from optimizers.synthetic import fit, held_out_terms
 
-from monosem.optimizers import constraint
-from monosem.optimizers.constraint import affinities, feature_umap, layout_gradient, linear_penalty
+from monosem.optimizers import train as constraint
+from monosem.optimizers.train import affinities, feature_umap, layout_gradient, linear_penalty
 from monosem.optimizers.umap import A, B
 from monosem.settings import ConstraintSettings
 

@@ -15,8 +15,7 @@ from monosem.core.game import all_log_odds
 from monosem.metrics.faithfulness import Swaps, swap_fields
 from monosem.metrics.scores import gini
 from monosem.optimizers.average import on_simplex, quadratic_weights
-from monosem.optimizers.feo import FEO
-from monosem.optimizers.feo_training import Readings, read_people, train_feo
+from monosem.optimizers.feo import FEO, Readings, read_people, train_feo
 from monosem.optimizers.queries import ask, fit_lookup, training_passes
 from monosem.optimizers.train import printed_terms
 from monosem.settings import AttributionSettings, FaithfulnessSettings, FEOSettings

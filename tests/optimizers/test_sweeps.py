@@ -8,7 +8,7 @@ from monosem.optimizers.sweeps import (
     rate_candidates,
     standings,
 )
-from monosem.report.training import choice
+from monosem.report.scores import choice
 from monosem.settings import OptimizerSettings, load_settings
 
 BASE = OptimizerSettings()

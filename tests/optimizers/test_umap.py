@@ -9,7 +9,7 @@ from sklearn.manifold import trustworthiness
 from sklearn.preprocessing import minmax_scale
 
 from monosem.optimizers import umap
-from monosem.optimizers.constraint import feature_umap
+from monosem.optimizers.train import feature_umap
 from monosem.optimizers.umap import fuzzy_graph, umap_layouts
 from monosem.settings import ConstraintSettings
 

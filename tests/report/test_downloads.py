@@ -13,10 +13,9 @@ from bs4 import BeautifulSoup
 
 from monosem.images.views import Gallery, Tile
 from monosem.report import latex
-from monosem.report.downloads import Downloads
 from monosem.report.figures import figure, matrix
 from monosem.report.heatmaps import Heatmaps, coloured
-from monosem.report.page import tabs
+from monosem.report.page import Downloads, tabs
 from monosem.report.tables import interval, numbers, table, undefined
 
 TEXT = r"[a] </td> \input{x} $y_1^2$ 5% #1 & ~ -- é ≥ α"

@@ -13,12 +13,11 @@ from toys import toy_cohort
 from monosem.classifier.revisions import REVISIONS
 from monosem.cohorts.study import Study, Task
 from monosem.errors import UserError
-from monosem.report.downloads import Downloads
+from monosem.report.page import Downloads
 from monosem.run import site
 from monosem.run.manifest import MARK, Manifest, Receipt
-from monosem.run.methods import methods
 from monosem.run.pages import banner
-from monosem.run.provenance import provenance
+from monosem.run.provenance import methods, provenance
 from monosem.run.records import describe, people_frame
 from monosem.run.site import STAGE
 from monosem.run.start import LIBRARIES

@@ -18,6 +18,8 @@ Scores = Float[Tensor, "... tokens"]
 States = Float[Tensor, "... tokens width"]
 Relevance = Float[Tensor, "... tokens tokens"]
 EPSILON = 1e-12
+BASE = 10.0  # α, as the gating paper sets it for its two medical data sets
+POINTS = 8  # at once: a long record's maps and their gradients take a gigabyte
 
 
 @contextmanager
@@ -94,10 +96,6 @@ def rollout(start: Scores, relevances: Sequence[Relevance], gates: Mapping[int, 
         passed = ((start + added)[..., None, :] @ relevances[block])[..., 0, :]
         added = added + passed * gates.get(block, 1.0)
     return added
-
-
-BASE = 10.0  # α, as the gating paper sets it for its two medical data sets
-POINTS = 8  # at once: a long record's maps and their gradients take a gigabyte
 
 
 def transmm(patient: Patient) -> Float[Tensor, "points content"]:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from monosem.attribution.patient import Patient
 from monosem.attribution.site import PooledTail, Site, Units, tail_gradient
-from monosem.classifier.tokens import tokens_per_pass
+from monosem.core.devices import tokens_per_pass
 from monosem.core.game import log_odds
 
 ENTRIES = 2**26  # of a batch of perturbed copies, so that memory stays bounded

@@ -13,13 +13,16 @@ from torch import Tensor, nn
 
 from monosem.attribution.site import DeepTail, Line, PooledTail, Site, Units, tail_gradient
 from monosem.classifier.model import Classifier, Logits, States
-from monosem.classifier.tokens import Tokens, tokens_per_pass
+from monosem.classifier.tokens import Tokens
 from monosem.cohorts.study import Cohort
+from monosem.core.devices import tokens_per_pass
 from monosem.core.game import log_odds
 from monosem.core.progress import progress
 from monosem.core.seeds import derive, generator
 from monosem.sae.model import SparseAutoencoder
 from monosem.settings import AttributionSettings
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -56,9 +59,6 @@ def _value_means(classifier: Classifier, tokens: Tokens, fields: int) -> Tensor:
         sums.append(owner.to(x.dtype) @ x)
         counts.append(owner.sum(1, keepdim=True))
     return torch.stack(sums).sum(0) / torch.stack(counts).sum(0).clamp(min=1)
-
-
-T = TypeVar("T")
 
 
 def neighbourhood(

@@ -4,10 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import torch
 
-from monosem.classifier.blocks import stand_in
 from monosem.classifier.encoders import eager_attention, load_fine_tuned, output_labels
-from monosem.classifier.heads import GivenHead
-from monosem.classifier.model import Classifier, refusing
+from monosem.classifier.model import Classifier, GivenHead, refusing, stand_in
 from monosem.classifier.tokens import Tokens
 from monosem.cohorts.study import Cohort
 from monosem.errors import UserError

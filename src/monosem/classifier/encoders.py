@@ -28,6 +28,16 @@ PLAIN_CALL = {
     "chunk_size_feed_forward": 0,
     "_attn_implementation": None,
 }
+SETTINGS = "classifier.encoder, comparison.encoders or audit.tokenizer"
+USUAL = "Use one such as BERT, RoBERTa, DeBERTa, ELECTRA, MPNet or ModernBERT."
+_SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+TINY = {
+    "tiny-modernbert": _SIZES | {"intermediate_size": 64, "cls_token_id": 2, "sep_token_id": 3},
+    "tiny-bert": _SIZES | {"intermediate_size": 64},
+    "tiny-roberta": _SIZES | {"intermediate_size": 64},
+    "tiny-albert": _SIZES | {"intermediate_size": 64, "embedding_size": 16},
+    "tiny-distilbert": _SIZES | {"hidden_dim": 64},
+}
 
 
 def source(name: str) -> dict[str, Any]:
@@ -94,18 +104,6 @@ def loading(name: str, settings: str) -> Iterator[None]:
             "It needs safetensors weights, whole files and no code of its own. Save or download "
             f"it again, or put another model in {settings}."
         ) from error
-
-
-SETTINGS = "classifier.encoder, comparison.encoders or audit.tokenizer"
-USUAL = "Use one such as BERT, RoBERTa, DeBERTa, ELECTRA, MPNet or ModernBERT."
-_SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
-TINY = {
-    "tiny-modernbert": _SIZES | {"intermediate_size": 64, "cls_token_id": 2, "sep_token_id": 3},
-    "tiny-bert": _SIZES | {"intermediate_size": 64},
-    "tiny-roberta": _SIZES | {"intermediate_size": 64},
-    "tiny-albert": _SIZES | {"intermediate_size": 64, "embedding_size": 16},
-    "tiny-distilbert": _SIZES | {"hidden_dim": 64},
-}
 
 
 def load_encoder(name: str, texts: Iterable[str]) -> tuple[PreTrainedModel, Tokenizer]:

@@ -1,15 +1,17 @@
-"""The classifier: `logits = tail(trunk(embed(tokens)))`."""
+"""The classifier, `logits = tail(trunk(embed(tokens)))`, with monosem's head or a model's own."""
 
 import copy
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
+from itertools import count
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 from transformers import (
@@ -21,29 +23,61 @@ from transformers import (
 )
 from transformers.utils import ModelOutput
 
-from monosem.classifier.blocks import convolve_linears, only_blocks, returns_tuples, stand_in
 from monosem.classifier.encoders import USUAL, eager_attention, load_encoder
-from monosem.classifier.heads import GivenHead, MeanHead, content_mean
 from monosem.classifier.tokens import Tokens, tokenize
 from monosem.cohorts.study import Cohort, Record
-from monosem.core.devices import best_device, mixed_precision
+from monosem.core.devices import best_device, convolve_linears, mixed_precision
 from monosem.core.storage import load_tensors, save_tensors
 from monosem.errors import UserError
 
 States = Float[Tensor, "n tokens width"]
 Logits = Float[Tensor, "n classes"]
 NO_BFLOAT16 = ("deberta", "xmod")  # transformers' code for these fails under autocast
+M = TypeVar("M", bound=nn.Module)
+Depth = Literal["head", "model"]
 
 
-@contextmanager
-def refusing(name: str, fault: str) -> Iterator[None]:
-    """However a probe of somebody else's architecture fails, the model is refused for `fault`."""
-    try:
-        yield
-    except UserError:
-        raise
-    except Exception as error:
-        raise UserError(f"{name} {fault}. {USUAL}") from error
+def content_mean(
+    h: Float[Tensor, "n tokens width"], content: Bool[Tensor, "#n tokens"]
+) -> Float[Tensor, "n width"]:
+    """The mean over the fields' tokens. Special tokens and padding stay out of it."""
+    return (h * content[..., None]).sum(-2) / content.sum(-1, keepdim=True)
+
+
+class MeanHead(nn.Sequential):
+    """A nonlinear function of the mean over the fields' tokens."""
+
+    def __init__(self, width: int, classes: int) -> None:
+        hidden = nn.Linear(width, width), nn.GELU(), nn.LayerNorm(width)
+        super().__init__(*hidden, nn.Linear(width, classes))
+
+    def read(self, output: ModelOutput, tokens: Tokens) -> Float[Tensor, "n classes"]:
+        """The logits."""
+        return self(content_mean(output.last_hidden_state, tokens.content))
+
+
+class _Hole(nn.Module):
+    """Stands where a sequence classifier's encoder was."""
+
+    def forward(self, *_: Any, **__: Any) -> None:
+        """A hook gives the result."""
+
+
+class GivenHead(nn.Module):
+    """A transformers sequence classifier without its encoder. It pools as it always did."""
+
+    def __init__(self, model: PreTrainedModel, outputs: Sequence[int]) -> None:
+        """`outputs` holds the model's output for each of the task's classes."""
+        super().__init__()
+        setattr(model, model.base_model_prefix, _Hole())
+        self.model, self.outputs = model, list(outputs)
+
+    def read(self, output: ModelOutput, tokens: Tokens) -> Float[Tensor, "n classes"]:
+        """The logits, in the order of the task's classes."""
+        h = output.last_hidden_state
+        ids, mask = tokens.ids.expand(len(h), -1), tokens.mask.long().expand(len(h), -1)
+        with self.model.base_model.register_forward_hook(lambda *_: output):
+            return self.model(input_ids=ids, attention_mask=mask).logits[:, self.outputs]
 
 
 class Classifier(nn.Module):
@@ -236,6 +270,75 @@ class Classifier(nn.Module):
         return inputs[self.layer]
 
 
+def randomised(classifier: Classifier, depth: Depth, seed: int) -> Classifier:
+    """A copy with the entries of each weight shuffled: the head's, or the blocks' as well.
+
+    Shuffling keeps each weight's scale. The embeddings stay, and so does the reference.
+    """
+    damaged, draws = copy.deepcopy(classifier), torch.Generator().manual_seed(seed)
+    for name, weight in damaged.named_parameters():
+        if name.startswith("head.") or (depth == "model" and ".embeddings." not in name):
+            order = torch.randperm(weight.numel(), generator=draws).to(weight.device)
+            weight.copy_(weight.flatten()[order].view_as(weight))
+    return damaged
+
+
+@contextmanager
+def refusing(name: str, fault: str) -> Iterator[None]:
+    """However a probe of somebody else's architecture fails, the model is refused for `fault`."""
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(f"{name} {fault}. {USUAL}") from error
+
+
+def stand_in(model: M) -> M:
+    """A copy that shares the weights, for probing: a short input changes a BigBird for good."""
+    return copy.deepcopy(model, {id(weight): weight for weight in model.parameters()})
+
+
+def blocks(encoder: nn.Module) -> nn.ModuleList:
+    """The encoder's transformer blocks."""
+    return next(module for module in encoder.modules() if isinstance(module, nn.ModuleList))
+
+
+def returns_tuples(encoder: PreTrainedModel) -> bool:
+    """Whether a block returns its attention beside its states."""
+    encoder, outputs = stand_in(encoder), list[Any]()
+    with blocks(encoder)[0].register_forward_hook(lambda _, given, found: outputs.append(found)):
+        encoder(input_ids=torch.zeros(1, 2, dtype=torch.long, device=encoder.device))
+    return isinstance(outputs[0], tuple)
+
+
+@contextmanager
+def only_blocks(
+    encoder: nn.Module, kept: range, tuples: bool, before: Callable[[int, Tensor], Tensor]
+) -> Iterator[None]:
+    """Run the blocks with these numbers alone. `before` sees, and may replace, each one's input.
+
+    The encoder still runs its own loop, and so makes its own masks and positions. The other blocks
+    hand their input on. Calls are counted, since ALBERT calls one block again and again.
+    """
+    calls = count()
+
+    def call(forward: Callable[..., Any], h: Tensor, *arguments: Any, **options: Any) -> Any:
+        number = next(calls)
+        h = before(number, h)
+        if number in kept:
+            return forward(h, *arguments, **options)
+        return (h, None) if tuples else h
+
+    for block in blocks(encoder):
+        block.forward = partial(call, block.forward)
+    try:
+        yield
+    finally:
+        for block in blocks(encoder):
+            del block.forward
+
+
 def _is_sparse(config: PreTrainedConfig) -> bool:
     return getattr(config, "attention_type", None) == "block_sparse"
 
@@ -249,19 +352,3 @@ def _context(encoder: PreTrainedModel) -> int:
     if _is_sparse(config):  # beyond this, BigBird's result depends on the batch's padding
         return min(longest, (5 + 2 * config.num_random_blocks) * config.block_size)
     return longest
-
-
-Depth = Literal["head", "model"]
-
-
-def randomised(classifier: Classifier, depth: Depth, seed: int) -> Classifier:
-    """A copy with the entries of each weight shuffled: the head's, or the blocks' as well.
-
-    Shuffling keeps each weight's scale. The embeddings stay, and so does the reference.
-    """
-    damaged, draws = copy.deepcopy(classifier), torch.Generator().manual_seed(seed)
-    for name, weight in damaged.named_parameters():
-        if name.startswith("head.") or (depth == "model" and ".embeddings." not in name):
-            order = torch.randperm(weight.numel(), generator=draws).to(weight.device)
-            weight.copy_(weight.flatten()[order].view_as(weight))
-    return damaged

@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 from torch import Tensor
 
 from monosem.cohorts.study import Cohort, Record
+from monosem.core.devices import tokens_per_pass
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,6 @@ class Tokens:
         size = max(1, tokens_per_pass(device) // self.ids.shape[1])
         for start in range(0, len(self), size):
             yield self[start : start + size].to(device)
-
-
-def tokens_per_pass(device: torch.device) -> int:
-    """A CPU is fastest while activations fit its cache; a GPU needs more to be kept busy."""
-    return 16_384 if device.type == "cuda" else 2_048
 
 
 def tokenize(tokenizer: Tokenizer, records: Sequence[Record], pad_id: int) -> Tokens:

@@ -19,6 +19,8 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
+DIGEST = 32  # bytes
+
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], **about: Any) -> None:
     """Equal content gives equal bytes: safetensors orders several metadata keys at random."""
@@ -32,9 +34,6 @@ def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     with safe_open(path, "pt") as file:
         about = json.loads(file.metadata()["about"])
     return load_file(path), about
-
-
-DIGEST = 32  # bytes
 
 
 def has_format(value: object) -> bool:

@@ -13,9 +13,7 @@ from PIL import Image, ImageOps
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, PreTrainedModel
 
-from monosem.classifier.blocks import convolve_linears
-from monosem.classifier.tokens import tokens_per_pass
-from monosem.core.devices import best_device
+from monosem.core.devices import best_device, convolve_linears, tokens_per_pass
 from monosem.core.storage import load_tensors, save_tensors
 from monosem.images.files import FULL_RANGE, read_image
 

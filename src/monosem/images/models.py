@@ -38,6 +38,7 @@ PROCESSING = {
     "vit": ([0.5] * 3, [0.5] * 3, False, Image.Resampling.BILINEAR),
     "clip": (OPENAI_CLIP_MEAN, OPENAI_CLIP_STD, True, Image.Resampling.BICUBIC),
 }
+IMAGENET_CLASSES = 1_000
 
 
 def load_vision_model(
@@ -139,9 +140,6 @@ def _zero_shot(
     weight = normalize(texts) * model.logit_scale.exp() / joint**0.5
     classifier.head[2].load_state_dict({"weight": weight})
     return classifier
-
-
-IMAGENET_CLASSES = 1_000
 
 
 def own_classes(classes: Sequence[str], labels: Sequence[str]) -> dict[str, int] | None:

@@ -14,22 +14,47 @@ from PIL import Image
 from scipy import stats
 from torch import Tensor
 
-from monosem.cohorts.disclosure import (
-    count,
-    publishable,
-)
+from monosem.cohorts.disclosure import count, publishable
 from monosem.images.folders import ImageSet
 from monosem.images.maps import Feature, Map, Recipe, Subject
-from monosem.report.comparisons import effects, tests_table
 from monosem.report.figures import DIVERGING, LETTER, LINE, svg_document
 from monosem.report.names import name
 from monosem.report.page import Exhibit, Html
+from monosem.report.scores import effects, tests_table
 from monosem.report.tables import interval, table, undefined
 from monosem.stats import ALPHA, Key, Metrics, compare
 
 RED, BLUE, YELLOW = "#e00000", "#0050ff", "#ffe000"
 TILE, GAP = 120, 6  # points, in a file
 Picture = Float[Tensor, "3 size size"]
+Boxes = Mapping[str, list[int]]  # the patches to mark in each image
+WORDS = {
+    "transmm": "TransMM",
+    "gated_paper": "Gate, the paper's settings",
+    "gated": "Gate, tuned",
+    "direct": "Direct",
+    "activation": "Activation only",
+    "gradient": "Gradient only",
+    "shuffled": "Shuffled decoder",
+    "fullgrad": "FullGrad+",
+    "libra": "TransMM on Libra's pass",
+    "libra_gated": "Gate with Libra",
+    "random": "Random control",
+    "median_mad": "median and MAD",
+    "z_score": "z-score",
+    "min_max": "min–max",
+    "base": "α",
+    "second_base": "β",
+    "biases": "with biases",
+    "layer": "block",
+    "layers": "blocks",
+    "l1": "L1",
+    "l0": "L0",
+    "learning_rate": "learning rate",
+    "explained_variance": "explained variance",
+    "dead_share": "dead share",
+}
+FEW = 30  # test images, under which a run is called an illustration
 
 
 def shaded(pixels: Picture, attribution: Float[Tensor, " patches"]) -> Picture:
@@ -114,35 +139,6 @@ class Gallery(Exhibit):
         return {"svg": svg_document(parts, width, height)}
 
 
-WORDS = {
-    "transmm": "TransMM",
-    "gated_paper": "Gate, the paper's settings",
-    "gated": "Gate, tuned",
-    "direct": "Direct",
-    "activation": "Activation only",
-    "gradient": "Gradient only",
-    "shuffled": "Shuffled decoder",
-    "fullgrad": "FullGrad+",
-    "libra": "TransMM on Libra's pass",
-    "libra_gated": "Gate with Libra",
-    "random": "Random control",
-    "median_mad": "median and MAD",
-    "z_score": "z-score",
-    "min_max": "min–max",
-    "base": "α",
-    "second_base": "β",
-    "biases": "with biases",
-    "layer": "block",
-    "layers": "blocks",
-    "l1": "L1",
-    "l0": "L0",
-    "learning_rate": "learning rate",
-    "explained_variance": "explained variance",
-    "dead_share": "dead share",
-}
-FEW = 30  # test images, under which a run is called an illustration
-
-
 def word(key: object) -> object:
     """A key as a page spells it."""
     if isinstance(key, bool):
@@ -214,9 +210,6 @@ def wins(tests: pd.DataFrame, method: str) -> list[str]:
     """The metrics on which a method is better than everything that it was tested against."""
     better = (tests[tests.method == method].verdict == "better").groupby(tests.metric).all()
     return list(better.index[better])
-
-
-Boxes = Mapping[str, list[int]]  # the patches to mark in each image
 
 
 def _predicted(subject: Subject) -> str:

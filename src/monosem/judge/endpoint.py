@@ -23,6 +23,23 @@ from monosem.errors import UserError
 from monosem.settings import KEY_VARIABLE, URL, JudgeSettings
 
 TELLING = 12  # so many characters of a key in a row count as the key
+BUSY = (429, *range(500, 600))
+KEPT = "Answers so far are kept."
+LONGEST_PAUSE = 120  # seconds, whatever Retry-After asks for
+# Servers say why they refuse a request only in words. The first that match give the fix.
+COMPLAINTS = {
+    "output limit was reached|higher max_": (
+        "It spent its output limit before it answered. Raise judge.answer_tokens: a reasoning "
+        "model needs thousands."
+    ),
+    "context.(length|size|window)|prompt is too long": (
+        "A prompt and its answer do not fit. Lower judge.context to what the server allows."
+    ),
+    "max_(completion_|output_|new_)?tokens": "Lower judge.answer_tokens to what the model allows.",
+    "content.(filter|policy|management)": (
+        "Its content filter stopped a prompt. Relax the filter, or use another judge."
+    ),
+}
 
 
 def is_loopback(url: str) -> bool:
@@ -51,25 +68,6 @@ def without_key(text: str, key: str) -> str:
         if text[start : start + width] in key:
             shown[start : start + width] = "•" * width
     return "".join(shown)
-
-
-BUSY = (429, *range(500, 600))
-KEPT = "Answers so far are kept."
-LONGEST_PAUSE = 120  # seconds, whatever Retry-After asks for
-# Servers say why they refuse a request only in words. The first that match give the fix.
-COMPLAINTS = {
-    "output limit was reached|higher max_": (
-        "It spent its output limit before it answered. Raise judge.answer_tokens: a reasoning "
-        "model needs thousands."
-    ),
-    "context.(length|size|window)|prompt is too long": (
-        "A prompt and its answer do not fit. Lower judge.context to what the server allows."
-    ),
-    "max_(completion_|output_|new_)?tokens": "Lower judge.answer_tokens to what the model allows.",
-    "content.(filter|policy|management)": (
-        "Its content filter stopped a prompt. Relax the filter, or use another judge."
-    ),
-}
 
 
 class Reply(NamedTuple):

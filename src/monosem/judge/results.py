@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
-from monosem.cohorts.disclosure import (
-    count,
-)
+from monosem.cohorts.disclosure import count
 from monosem.judge.rounds import HIGHLIGHTS, RANDOM, WITH_TEXT, Round
 from monosem.report.figures import figure, one_legend, palette, panels
 from monosem.report.names import name

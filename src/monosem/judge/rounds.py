@@ -30,6 +30,10 @@ _CONTROL = re.compile(r"<(?=[|｜/A-Za-z])|\[(?=[/A-Z])")
 _VERDICT = re.compile(r"^\W*(?:final )?answer\W*(?:group\W*)?(\d{1,4})(?!\.?\d)(.*)", re.I | re.M)
 _BARE = re.compile(r"\W*(?:group\W*)?(\d{1,4})\W*", re.I)
 _ANOTHER = re.compile(r"\W*(?:or|and|[,/&])\W*(?:group\W*)?\d", re.I)
+WITH_TEXT, HIGHLIGHTS, RANDOM = "highlights_with_text", "highlights_only", "random_highlights"
+TEXT = "text_only"
+NO_COLUMN = "none"  # the text alone is the same for every column, so it is asked once
+View = tuple[str, str]  # column and condition
 
 
 def passages(text: str, marked: np.ndarray) -> list[str]:
@@ -84,12 +88,6 @@ def chosen_group(reply: str, groups: int) -> int | None:
         return None
     (choice,) = named
     return choice if 1 <= choice <= groups else None
-
-
-WITH_TEXT, HIGHLIGHTS, RANDOM = "highlights_with_text", "highlights_only", "random_highlights"
-TEXT = "text_only"
-NO_COLUMN = "none"  # the text alone is the same for every column, so it is asked once
-View = tuple[str, str]  # column and condition
 
 
 class LeftOut(Exception):

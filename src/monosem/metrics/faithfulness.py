@@ -1,20 +1,34 @@
-"""What the classifier does when fields take a donor's values: the test of faithfulness."""
+"""Is an explanation true of the classifier? Its answers when fields are swapped or deleted."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-from monosem.attribution.games import Swapping, each_person
+from monosem.attribution.explanations import Explanations
+from monosem.attribution.games import Swapping, ToReference, each_person
+from monosem.attribution.patient import Reference, each_patient
 from monosem.classifier.model import Classifier
 from monosem.cohorts.study import Cohort
-from monosem.core.game import faithfulness, falls, pearson, random_subsets
+from monosem.core.game import (
+    deletion_curve,
+    faithfulness,
+    falls,
+    log_odds,
+    pearson,
+    random_subsets,
+    spearman,
+)
 from monosem.core.seeds import generator
 from monosem.core.storage import load_tensors, save_tensors
-from monosem.settings import FaithfulnessSettings
+from monosem.settings import AttributionSettings, FaithfulnessSettings
+from monosem.stats import Key
+
+Fields = Float[Tensor, "patients fields"]
 
 
 @dataclass(frozen=True)
@@ -71,3 +85,61 @@ def swap_fields(
         game = Swapping(classifier, people.fields, own, given.to_numpy(dtype=object))
         drops.append(falls(game, swapped)[:, target].view(-1, settings.donors))
     return Swaps(torch.stack(masks), torch.stack(drops))
+
+
+def even_counts(fields: int, intervals: int) -> list[int]:
+    """Evenly spaced counts of fields, from none to all."""
+    return torch.linspace(0, fields, min(fields, intervals) + 1).round().long().tolist()
+
+
+def deletion_and_insertion(
+    people: Cohort,
+    explained: Explanations,
+    counts: list[int],
+    classifier: Classifier,
+    reference: Reference,
+    attribution: AttributionSettings,
+) -> dict[Key, Float[Tensor, "patients 2 counts"]]:
+    """The predicted class's probability as the highest-scored fields go, and as they come back."""
+    scores = torch.stack(list(explained.of(people.labels.index).field_scores().values()), 1)
+    patients, curves = each_patient(people, classifier, reference, attribution.alone(), 0), []
+    for patient, phi in zip(patients, scores, strict=True):
+        game = ToReference(patient, rounded=True)  # whole fields change: far more than rounding
+        both = [deletion_curve(game, phi, counts, insert) for insert in (False, True)]
+        curves.append(torch.stack(both, 1)[..., patient.target])
+    return dict(zip(explained.scores, torch.stack(curves, 1), strict=True))
+
+
+def share_on(phi: Fields, chosen: Bool[Tensor, " fields"]) -> Float[Tensor, " patients"]:
+    """The chosen fields' part of the absolute attribution."""
+    return phi[:, chosen].abs().sum(1) / phi.abs().sum(1)
+
+
+def rank_similarity(phi: Fields, other: Fields) -> Float[Tensor, " patients"]:
+    """|Spearman's ρ|. The sign is dropped, since two models may predict opposite classes."""
+    return spearman(phi, other).abs()
+
+
+def retest_change(
+    phi: Fields, again: Fields, unchanged: Bool[Tensor, "patients fields"]
+) -> Float[Tensor, " patients"]:
+    """‖φ − φ′‖ / ‖φ‖, where the numerator leaves out the retested field, which should move."""
+    return ((phi - again) * unchanged).norm(dim=1) / phi.norm(dim=1)
+
+
+def agreement(explained: Explanations, route: str) -> pd.DataFrame:
+    """The mean over patients of the correlation between two methods' field scores."""
+    own = {m: s for (m, by), s in explained.scores.items() if by == route}
+    phi = torch.stack([explained.by_field(scores)[:, 0] for scores in own.values()])
+    r = pearson(phi[:, None], phi[None]).mean(-1)
+    return pd.DataFrame(r.numpy(), index=list(own), columns=list(own))
+
+
+def completeness_error(explained: Explanations, method: str, from_baselines: bool) -> float:
+    """Σ |sum of scores − change in log-odds| / Σ |change|, over patients, by `position`."""
+    changes = []
+    for logits, starts in zip(explained.logits[:, 0], explained.start_logits, strict=True):
+        target, start = int(logits.argmax()), starts[1:] if from_baselines else starts[:1]
+        changes.append(log_odds(logits, target) - log_odds(start, target).mean())
+    change, total = torch.stack(changes), explained.scores[method, "position"][:, 0].sum(-1)
+    return float((total - change).abs().sum() / change.abs().sum())

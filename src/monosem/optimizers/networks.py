@@ -9,6 +9,8 @@ from torch.nn import functional
 from monosem.attribution.explanations import Scores
 from monosem.settings import OptimizerSettings
 
+FREQUENCIES = 8  # of the cosines that encode the time
+
 
 class TEO(nn.Module):
     """Eq. 25–31: an encoder–decoder from the methods and their average to one score a token."""
@@ -52,9 +54,6 @@ class TEO(nn.Module):
         for layer in self.decoder:
             y = layer(y, memory, tgt_key_padding_mask=padding, memory_key_padding_mask=padding)
         return self.project_out(y).view(patients, points, tokens) * content[:, None]
-
-
-FREQUENCIES = 8  # of the cosines that encode the time
 
 
 class Block(nn.Module):

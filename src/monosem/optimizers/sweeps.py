@@ -9,7 +9,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from monosem.cohorts.study import Field
-from monosem.optimizers.constraint import feature_umap
+from monosem.optimizers.train import feature_umap
 from monosem.settings import ConstraintSettings, FourLambdas, OptimizerSettings
 
 TERMS = ("log_ris", "log_ros", "density", "similarity")

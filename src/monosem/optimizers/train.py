@@ -1,4 +1,7 @@
-"""The loss of the learned optimizers, and their one trainer."""
+"""The loss of the learned optimizers, and their one trainer.
+
+The loss's fifth term is the linear constraint of A.4, on a UMAP that has a gradient.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -7,6 +10,7 @@ from typing import NamedTuple
 
 import pandas as pd
 import torch
+from jaxtyping import Float
 from torch import Tensor, nn
 
 from monosem.attribution.explanations import Explanations, Scores
@@ -14,10 +18,14 @@ from monosem.core.devices import best_device
 from monosem.core.training import Counted, is_check, resumable, shuffled_batches, trapezoid
 from monosem.metrics.scores import paper_metrics
 from monosem.optimizers.average import channels
-from monosem.optimizers.constraint import feature_umap, linear_penalty
+from monosem.optimizers.umap import EXTENT, B, closeness
 from monosem.settings import ConstraintSettings, OptimizerSettings
 
 LEAST_VARIANCE = 1e-4  # with a single field, everybody's scaled scores can be the same
+LEAST_RANGE, SOFTENING = 1e-3, 1.0  # these keep the gradient finite at ties
+# Added to σ². With less, the gradient follows chance gaps between patients, and teaches nothing.
+LEAST_BANDWIDTH = 1e-2
+LOGS = {"ris": "log_ris", "ros": "log_ros"}  # what the curves call these terms
 
 
 def personal_variance(target: Scores, explained: Explanations) -> float:
@@ -62,6 +70,58 @@ def printed_terms(
     }
 
 
+def min_max(values: Tensor, dim: int) -> Tensor:
+    """Scaled into [0, 1] along one axis. Equal values all become zero."""
+    low, high = values.amin(dim, keepdim=True), values.amax(dim, keepdim=True)
+    return (values - low) / (high - low).clamp(min=LEAST_RANGE)
+
+
+def affinities(x: Float[Tensor, "fields n"], neighbours: int) -> Float[Tensor, "fields n n"]:
+    """P = (p + pᵀ) / 2, where p_ij = exp(−d_ij² / σ_i²) and σ_i spans i's nearest neighbours."""
+    squared = (x[:, :, None] - x[:, None]).square()
+    nearest = squared.topk(min(neighbours + 1, x.shape[1]), largest=False).values
+    p = torch.exp(-squared / (nearest.mean(-1, keepdim=True) + LEAST_BANDWIDTH))
+    return (p + p.mT) / 2
+
+
+def layout_gradient(
+    u: Float[Tensor, "fields n 2"], p: Float[Tensor, "fields n n"]
+) -> Float[Tensor, "fields n 2"]:
+    """The gradient of −Σ_{i<j} [P log q + (1 − P) log(1 − q)], at softened distances."""
+    first, second = u.unbind(-1)
+    squared = sum((c[:, :, None] - c[:, None]).square() for c in (first, second)) + SOFTENING
+    pull = 2 * B * (p - closeness(squared)) / squared
+    return pull.sum(-1, keepdim=True) * u - pull @ u
+
+
+def feature_umap(
+    phi: Float[Tensor, "n fields"], settings: ConstraintSettings
+) -> Float[Tensor, "fields n 2"]:
+    """For each field, a UMAP of the patients' scores in the unit square.
+
+    umap-learn starts from the graph's two slowest eigenvectors. On a line those are cosines, which
+    are used directly: an eigensolver has no stable gradient, and picks signs as it likes. UMAP's
+    loss ignores rotation, so the slowest is laid along the diagonal, and only bending is penalised.
+    """
+    x = min_max(phi.T, -1)
+    p = affinities(x, settings.neighbours)
+    along, across = (torch.cos(k * torch.pi * x) / k**2 for k in (1, 2))  # k² is the eigenvalue
+    u = -EXTENT / 2 * torch.stack([along - across, along + across], -1)
+    rate = 1 / (1 + p.sum(-1, keepdim=True))  # a point with many links would overshoot
+    for _ in range(settings.steps):
+        u = u - rate * layout_gradient(u, p)
+    return min_max(u, -2)
+
+
+def linear_penalty(u: Float[Tensor, "fields n 2"], floor: float) -> Float[Tensor, ""]:
+    """The mean of (u₁ − u₂)², plus the share by which Var(U) falls short of the floor.
+
+    Without the floor, the cheapest way onto the diagonal is to put everybody at one point.
+    """
+    variance = u.var(-2, correction=0).sum(-1)
+    return (u[..., 0] - u[..., 1]).square().mean() + (1 - variance / floor).relu().mean()
+
+
 def umap_term(output: Scores, explained: Explanations, settings: ConstraintSettings) -> Tensor:
     """A.4's penalty on a group of patients. Features are fields: token positions do not align."""
     u = feature_umap(explained.by_field(output)[:, 0], settings)
@@ -75,9 +135,6 @@ def _mean_log(values: Tensor) -> Tensor:
 
 def _mean(values: Tensor) -> Tensor:
     return values.sum() / max(1, len(values))
-
-
-LOGS = {"ris": "log_ris", "ros": "log_ros"}  # what the curves call these terms
 
 
 @dataclass(frozen=True)

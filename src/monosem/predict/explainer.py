@@ -34,6 +34,8 @@ from monosem.settings import AttributionSettings
 
 AT_ONCE = 256  # people whose tokens and activations are held at a time
 FEATURES = 4
+PRINTED = 1_000  # people whose rows are held as text at a time
+SHOWN = 10  # people whom Jupyter lists
 
 
 class Explainer:
@@ -144,10 +146,6 @@ class Explainer:
     @cached_property
     def _reference(self) -> Reference:
         return fit_reference(self.classifier, self.training, self._settings, self.run.seed)
-
-
-PRINTED = 1_000  # people whose rows are held as text at a time
-SHOWN = 10  # people whom Jupyter lists
 
 
 @dataclass(frozen=True, repr=False, eq=False)

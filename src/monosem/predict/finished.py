@@ -18,6 +18,8 @@ from monosem.run.manifest import FILE, Manifest
 from monosem.run.records import read_study
 
 _REBUILD = "Run `make book` again, with the same choices and without ONLY=."
+# The others are defined in notebooks, where a reader may change them, and score tokens.
+METHODS = ("feo", "additive", "occlusion")
 
 
 class FinishedRun:
@@ -91,10 +93,6 @@ class FinishedRun:
             raise UserError(f"The option {problem['loc'][0]}: {problem['msg']}.") from None
         given = table if isinstance(table, pd.DataFrame) else Path(table).expanduser()
         return read_new_people(given, self.study.cohorts["iid"], layout, id)
-
-
-# The others are defined in notebooks, where a reader may change them, and score tokens.
-METHODS = ("feo", "additive", "occlusion")
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,10 @@ from monosem.report.page import STYLE, Html, captioned, say
 from monosem.report.tables import table
 from monosem.run.manifest import FILE
 
+Step = tuple[str, float]
+OWN_STYLE = files("monosem.predict").joinpath("person.css").read_text()
+BARS = 12  # fields with a bar of their own, so that the report fits a page
+
 
 def caution(study: Study | None = None) -> str:
     """That a prediction is no diagnosis and, from a simulated cohort, not even evidence."""
@@ -27,9 +31,6 @@ def caution(study: Study | None = None) -> str:
     if study and study.simulated:
         said += " The model learnt from simulated people, and says nothing about a real one."
     return said
-
-
-Step = tuple[str, float]
 
 
 def signed(value: float, plus: str = "+") -> str:
@@ -58,10 +59,6 @@ def waterfall(start: Step, steps: Sequence[Step], end: str) -> Html:
         )
     rows.append(row(end, "level", levels[-1], levels[-1], signed(levels[-1], "")))
     return Html(f'<table class="ms-waterfall">{"".join(rows)}</table>')
-
-
-OWN_STYLE = files("monosem.predict").joinpath("person.css").read_text()
-BARS = 12  # fields with a bar of their own, so that the report fits a page
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,7 @@ from importlib.resources import files
 import numpy as np
 import pandas as pd
 
-from monosem.cohorts.disclosure import (
-    count,
-    enough,
-    stand_in,
-)
+from monosem.cohorts.disclosure import count, enough, stand_in
 from monosem.cohorts.study import Study
 from monosem.report.names import name
 from monosem.report.page import Html, say
@@ -23,6 +19,7 @@ VERDICTS = (
     "Every effect is positive if the claim is right. A claim is supported if the effect and its "
     "95% interval lie above zero, contradicted if both lie below, and otherwise undecided."
 )
+WORDS = {"stability": "Stability", "gini": "Gini over fields", "faithfulness": "Faithfulness"}
 
 
 def claim(
@@ -89,9 +86,6 @@ def scorecard(claims: pd.DataFrame, caption: str) -> Html:
         )
     columns = ["Claim", "Measure", "Effect [95% CI]", "n", "Verdict"]
     return Scorecard([(column,) for column in columns], rows).shown(caption)
-
-
-WORDS = {"stability": "Stability", "gini": "Gini over fields", "faithfulness": "Faithfulness"}
 
 
 def measures(scores: pd.DataFrame) -> pd.DataFrame:

@@ -8,17 +8,18 @@ import pandas as pd
 import seaborn as sns
 from scipy import stats
 
-from monosem.cohorts.disclosure import (
-    HIDDEN,
-    RULE,
-    count,
-)
+from monosem.cohorts.disclosure import HIDDEN, RULE, count
 from monosem.cohorts.study import UNKNOWN, Cohort, Record, Study
 from monosem.report.figures import figure, one_legend, palette, panels
 from monosem.report.names import name
 from monosem.report.page import Html, say
 from monosem.report.tables import counted, number, numbers, p_value, table, wide
 from monosem.stats import benjamini_hochberg
+
+_ROLES = {"age": ("age", "number"), "sex": ("sex|gender", "category")}
+_MOMENTS, _QUARTILES = ("mean", "sd"), {"median": 0.5, "low": 0.25, "high": 0.75}
+_RESAMPLES = 9_999
+_FEWEST_ROUNDED = 20  # people a side; with fewer, rounding to fives makes false findings
 
 
 def flow_table(study: Study) -> pd.DataFrame:
@@ -69,12 +70,6 @@ def spans(record: Record) -> Html:
         inner = f"{escape(before)}<b>{escape(value)}</b>{escape(text[span.value_end : span.end])}"
         pieces.append(f'<span style="background: {"#e3eef7" if i % 2 else "#fff"}">{inner}</span>')
     return Html(f'<div class="ms-record">{"".join(pieces)}</div>')
-
-
-_ROLES = {"age": ("age", "number"), "sex": ("sex|gender", "category")}
-_MOMENTS, _QUARTILES = ("mean", "sd"), {"median": 0.5, "low": 0.25, "high": 0.75}
-_RESAMPLES = 9_999
-_FEWEST_ROUNDED = 20  # people a side; with fewer, rounding to fives makes false findings
 
 
 def measurements(cohort: Cohort) -> pd.DataFrame:

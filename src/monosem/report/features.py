@@ -11,12 +11,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
 
-from monosem.cohorts.disclosure import (
-    RULE,
-    enough,
-    rounded,
-    share,
-)
+from monosem.cohorts.disclosure import RULE, enough, rounded, share
 from monosem.cohorts.levels import Levels
 from monosem.cohorts.study import SMALLEST_COUNT, Cohort
 from monosem.report.figures import DIVERGING, figure, one_legend, palette, panels
@@ -24,6 +19,17 @@ from monosem.report.names import name, named
 from monosem.report.page import Html, say
 from monosem.report.tables import number, percent
 from monosem.sae.naming import Evidence, Names
+
+BARS, EXAMPLES = 10, 4
+CONTROLS = (
+    '<input type="search" placeholder="Name or number" aria-label="Search features">'
+    '<select aria-label="Order"><option value="purity">Purest first</option>'
+    '<option value="effect">Largest effect first</option>'
+    '<option value="weight">Most active first</option></select><output></output>'
+    "<ol></ol><button>Show more</button><noscript>The browser needs JavaScript.</noscript>"
+)
+FEATURES, FIELDS = 12, 10
+COLUMNS = (0.27, 0.43, 0.87, 0.97)  # where a field ends, a feature starts and ends, and the result
 
 
 def projections(points: pd.DataFrame, classes: Sequence[str]) -> Html:
@@ -60,16 +66,6 @@ def recoveries(cosines: pd.DataFrame) -> Html:
     ax.set(xlabel="cosine with the closest direction found", ylabel=None, xlim=(0, 1.02))
     planted = cosines.groupby("variant").size().max()
     return figure(fig, f"Median, quartiles and range over the {planted} planted features.")
-
-
-BARS, EXAMPLES = 10, 4
-CONTROLS = (
-    '<input type="search" placeholder="Name or number" aria-label="Search features">'
-    '<select aria-label="Order"><option value="purity">Purest first</option>'
-    '<option value="effect">Largest effect first</option>'
-    '<option value="weight">Most active first</option></select><output></output>'
-    "<ol></ol><button>Show more</button><noscript>The browser needs JavaScript.</noscript>"
-)
 
 
 def feature_browser(
@@ -130,10 +126,6 @@ def _top_levels(active: np.ndarray, level: np.ndarray, levels: Levels) -> list[s
         f"{number(mean)} on average for {levels.name(own, own)}"
         for own, mean in shared["mean"].nlargest(EXAMPLES).items()
     ]
-
-
-FEATURES, FIELDS = 12, 10
-COLUMNS = (0.27, 0.43, 0.87, 0.97)  # where a field ends, a feature starts and ends, and the result
 
 
 def trace_figure(

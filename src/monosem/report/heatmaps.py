@@ -10,11 +10,7 @@ from matplotlib.colors import to_hex
 
 from monosem.attribution.explanations import Explanations
 from monosem.attribution.groups import Group
-from monosem.cohorts.disclosure import (
-    RULE,
-    count,
-    publishable,
-)
+from monosem.cohorts.disclosure import RULE, count, publishable
 from monosem.cohorts.study import Cohort
 from monosem.report import latex
 from monosem.report.figures import DIVERGING, figure, matrix

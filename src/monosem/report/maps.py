@@ -19,6 +19,8 @@ from monosem.report.page import Html, say, tabs
 from monosem.report.tables import table, wide
 
 CLASS = ["task", "class"]
+Colours = Mapping[str, str]
+UNIT = (-0.06, 1.06)
 
 
 @dataclass(frozen=True)
@@ -56,10 +58,6 @@ class ClassViews:
                 view = tabs({name(route): draw(part, whom) for route, part in parts.items()})
             tasks.setdefault(name(task), {})[label] = view
         return tabs({task: tabs(classes) for task, classes in tasks.items()})
-
-
-Colours = Mapping[str, str]
-UNIT = (-0.06, 1.06)
 
 
 def subgroup_colours(people: Cohort) -> dict[str, str]:

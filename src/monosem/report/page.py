@@ -1,21 +1,30 @@
-"""Pieces of a page. Text that comes from a cohort is escaped here, and so stays text."""
+"""Pieces of a page, and the files that a reader can download beside them.
+
+Text that comes from a cohort is escaped here, and so stays text.
+"""
 
 import itertools
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from html import escape
 from importlib.resources import files
+from pathlib import PurePath
 from typing import Any, NamedTuple
+from urllib.parse import quote
 from zlib import crc32
 
 import pandas as pd
 
+from monosem.report.latex import LABEL
 from monosem.report.names import NAMES, name
 
 STYLE = files("monosem.report").joinpath("page.css").read_text()
 LINKS = "<!-- files -->"
 _tab_sets = itertools.count()
+FOLDER = "downloads"
+FORMATS = {"csv": "CSV", "tex": "LaTeX", "svg": "SVG", "txt": "Text"}
 
 
 class Exhibit(ABC):
@@ -143,3 +152,41 @@ def tabs(panels: Mapping[str, Html]) -> Html:
 def by_split(tidy: pd.DataFrame, draw: Callable[[pd.DataFrame], Html]) -> Html:
     """A tab for each task and split."""
     return tabs({name(*at): draw(part) for at, part in tidy.groupby(["task", "split"], sort=False)})
+
+
+def slug(text: str) -> str:
+    """Words as part of a file name."""
+    return "-".join(re.findall("[a-z0-9]+", text.lower().replace("'", "")))[:80]
+
+
+@dataclass
+class Downloads:
+    """The files of one page, named for their place in the book, by their paths there."""
+
+    page: str
+    root: str = "../"  # the way from the page to the top of the book
+    files: dict[str, str] = field(default_factory=dict)
+
+    def linked(self, markup: str, exhibits: Iterable[Mapping[str, Any]], section: str) -> str:
+        """An output with links to the files of its `Html.exhibits`, which are kept."""
+        for exhibit in exhibits:
+            kind, taken = exhibit["kind"], {PurePath(path).stem for path in self.files}
+            words = [kind * (not slug(section).startswith(kind)), section, *exhibit["tabs"]]
+            place = "_".join(filter(None, map(slug, words)))
+            names = (place + f"_{n}" * (n > 1) for n in itertools.count(1))
+            stem, files = next(name for name in names if name not in taken), dict(exhibit["files"])
+            if kind == "table":
+                files["tex"] = files["tex"].replace(
+                    LABEL, rf"\label{{tab:{slug(self.page)}:{stem}}}"
+                )
+            markup = markup.replace(LINKS, self.offer(stem, files), 1)
+        return markup
+
+    def offer(self, stem: str, contents: dict[str, str]) -> str:
+        """Links to new files, one for each suffix."""
+        links = []
+        for suffix, content in contents.items():
+            path = f"{FOLDER}/{self.page}/{stem}.{suffix}"
+            self.files[path] = content
+            links.append(f'<a href="{self.root}{quote(path)}" download>{FORMATS[suffix]}</a>')
+        return f' <span class="ms-files">{" ".join(links)}</span>'

@@ -1,4 +1,4 @@
-"""The metrics and the costs of explanations, as figures and tables."""
+"""Explanations' metrics, paired tests, costs and training curves, as figures and tables."""
 
 from typing import Any
 
@@ -6,17 +6,25 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 
-from monosem.cohorts.disclosure import (
-    count,
-    publishable,
-)
-from monosem.report.figures import figure, log_axis, one_legend, palette, panels
+from monosem.cohorts.disclosure import count, publishable
+from monosem.report.figures import curves, figure, log_axis, one_legend, palette, panels
 from monosem.report.names import in_method_order, name, named
-from monosem.report.page import TOO_FEW, Html, say, tabs
-from monosem.report.tables import Numbers, numbers, table, undefined, wide
+from monosem.report.page import TOO_FEW, Html, by_split, say, tabs
+from monosem.report.tables import (
+    Numbers,
+    counted,
+    interval,
+    number,
+    numbers,
+    p_value,
+    table,
+    undefined,
+    wide,
+)
 from monosem.stats import Metric, Metrics, deciding, patient_means
 
 ROUTES = ("position", "pullback", "sae", "input")
+MARKERS = {"position": "o", "sae": "^", "input": "s"}
 
 
 def direction(key: str, metric: Metric, gap: str = " ") -> str:
@@ -93,7 +101,67 @@ def _summary(row: pd.Series) -> str | Numbers:
     return shown + undefined(row.undefined) if row.n else "undefined"
 
 
-MARKERS = {"position": "o", "sae": "^", "input": "s"}
+def tests_table(tests: pd.DataFrame, metrics: Metrics) -> Html:
+    """A family's tests, with a tab for each task and split, and within it for each metric."""
+    keys = ["method", *(key for key in ("class", "route") if len(set(tests.get(key, ()))) > 1)]
+    if tests.method.nunique() == 1 and tests.against.nunique() > 1:  # one method against many
+        keys = ["against", "against_route"]
+    caption = (
+        "d is Cohen's, and r the rank-biserial correlation. "
+        f"q is adjusted over this family's {tests.p_wilcoxon.count()} tests."
+    )
+
+    def of_metric(part: pd.DataFrame, key: str, metric: Metric) -> Html:
+        shown = named(publishable(in_method_order(part[part.metric == key])))
+        frame = shown[[*keys, "verdict"]].rename(columns={"against_route": "route"})
+        frame["difference [95% CI]"] = list(map(interval, shown.difference, shown.low, shown.high))
+        frame[["d", "r", "t"]] = shown[["d", "r", "t"]]
+        frame["q\u00a0(t)"] = shown.q_t.map(p_value)
+        frame["W"] = shown.w.map("{:g}".format).mask(shown.w.isna(), "undefined")
+        frame["q\u00a0(W)"] = shown.q_wilcoxon.map(p_value)
+        frame["n"] = [counted(row.n) + undefined(row.undefined) for row in shown.itertuples()]
+        logs = " of natural logs" * metric.logged
+        return table(frame, f"{direction(key, metric)}. Paired differences{logs}. {caption}")
+
+    def by_metric(part: pd.DataFrame) -> Html:
+        return tabs({name(key): of_metric(part, key, m) for key, m in deciding(metrics).items()})
+
+    return by_split(tests, by_metric) if "task" in tests else by_metric(tests)
+
+
+def effects(tests: pd.DataFrame, metrics: Metrics, whom: str = "patients") -> Html:
+    """The mean paired differences of one task and split, with their intervals."""
+    shown, metrics = named(in_method_order(publishable(tests))), deciding(metrics)
+    if shown.empty:
+        return TOO_FEW
+    order, colours = list(shown.method.unique()), palette(shown.route)
+    fig, axes = panels(len(metrics), 4, height=0.9 + 0.28 * len(order), sharey=True)
+    for ax, (key, metric) in zip(axes, metrics.items(), strict=True):
+        ax.axvline(0, color="black", linewidth=0.8)
+        for i, (route, colour) in enumerate(colours.items()):
+            part = shown[(shown.metric == name(key)) & (shown.route == route)]
+            y = part.method.map(order.index).astype(float) + 0.5 * ((i + 0.5) / len(colours) - 0.5)
+            ax.hlines(y, part.low, part.high, color=colour)
+            ax.plot(part.difference, y, "o", color=colour, markersize=4, label=route)
+        label = "Δ " + "ln " * metric.logged + direction(key, metric, "\n")
+        ax.set(xlabel=label, ylim=(len(order) - 0.5, -0.5))
+        ax.set_yticks(range(len(order)), order)
+        ax.locator_params("x", nbins=4)
+    one_legend(fig)
+    return figure(
+        fig, f"Mean paired difference and 95% interval, over {count(shown.n.max())} {whom}."
+    )
+
+
+def tally(tests: pd.DataFrame, metrics: Metrics) -> str:
+    """How the verdicts fell, metric by metric."""
+    parts = []
+    for metric in deciding(metrics):
+        counts = tests[tests.metric == metric].verdict.value_counts()
+        found = [f"{counts[v]} {v}" for v in ("better", "worse", "undecided") if v in counts]
+        found = list(counts.index) if counts.sum() == 1 else found
+        parts.append(f"{name(metric)}: {', '.join(found) or 'not tested'}")
+    return "; ".join(parts)
 
 
 def cost_figure(costs: pd.DataFrame) -> Html:
@@ -120,3 +188,43 @@ def cost_figure(costs: pd.DataFrame) -> Html:
         "Right: FEO breaks even where the lines cross."
     )
     return figure(fig, caption)
+
+
+def dynamics(training: pd.DataFrame, hue: str) -> Html:
+    """The loss and its terms over the steps, with a colour for each level of `hue`."""
+    shown = publishable(training)
+    if shown.empty:
+        return TOO_FEW
+    sizes = shown.groupby("part", sort=False).n.first()
+    people = " and ".join(f"{count(n)} {part}" for part, n in sizes.items()).replace(
+        "train", "training"
+    )
+    caption = (
+        f"The loss and its terms, on {people} patients. Lower is better in every panel. The MSE is "
+        "relative to that of the best explanation that is the same for everybody."
+    )
+    return figure(curves(shown, "step", hue, style="part", log_y=["similarity"]), caption)
+
+
+def standings_table(standings: pd.DataFrame, used: str) -> Html:
+    """The candidates' terms and ranks, marking the one chosen and the one that the book uses."""
+    shown = publishable(standings)
+    notes = [
+        ", ".join(["chosen"] * row.chosen + ["used in the book"] * (row.candidate == used))
+        for row in shown.itertuples()
+    ]
+    ranks = [number(rank) if rank > 0 else "not ranked" for rank in shown["rank"]]
+    frame = shown.drop(columns=["rank", "chosen", "n"]).rename(columns=name)
+    people = "" if shown.empty else f"{count(shown.n.iloc[0])} "
+    caption = f"After the last step, on {people}validation patients. Lower is better throughout."
+    return table(frame.assign(**{"mean rank": ranks, "note": notes}), caption)
+
+
+def choice(what: str, standings: pd.DataFrame, used: str) -> str:
+    """A sentence on the chosen candidate, and on how it relates to the one that the book uses."""
+    best = standings[standings.chosen].iloc[0]
+    found = f"For {what}, the rule chooses {best.candidate}"
+    if pd.isna(best["rank"]):
+        found = f"For {what}, no candidate beats a constant; the nearest is {best.candidate}"
+    relation = "which the book uses" if best.candidate == used else f"whereas the book uses {used}"
+    return f"{found}, {relation}."

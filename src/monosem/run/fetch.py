@@ -28,6 +28,8 @@ PROCESSOR = ["preprocessor_config.json", "processor_config.json"]
 PATIENCE = 10  # seconds, for a network that drops requests and does not refuse them
 OUT_OF_REACH = "not in the cache, or only in part, and the Hugging Face hub is out of reach."
 TOKEN = "HF_TOKEN, or `hf auth login`"
+# A comparison encoder with no safetensors is left out by its chapter, which says so.
+INDISPENSABLE = ("classifier.encoder", "images.model")
 
 
 class Unavailable(UserError):
@@ -140,10 +142,6 @@ def _refusal(error: BaseException | None) -> str | None:
         case PermissionError():
             return f"{error.filename} cannot be written. Set HF_HOME to a folder of your own."
     return _refusal(error.__cause__)
-
-
-# A comparison encoder with no safetensors is left out by its chapter, which says so.
-INDISPENSABLE = ("classifier.encoder", "images.model")
 
 
 def fetch(choices: Choices, notebooks: Iterable[NotebookNode]) -> None:

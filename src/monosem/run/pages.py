@@ -9,7 +9,7 @@ import nbformat
 from nbformat import NotebookNode
 
 from monosem.cohorts.disclosure import HIDDEN, STEP
-from monosem.report.downloads import Downloads
+from monosem.report.page import Downloads
 from monosem.run.manifest import IMAGE_FILES, Manifest, Receipt
 from monosem.run.project import code_cells, code_hash
 from monosem.settings import flatten, load_settings
@@ -17,6 +17,10 @@ from monosem.settings import flatten, load_settings
 ROUNDING = (
     f" Counts under {HIDDEN + 1} are hidden, the others are rounded to {STEP}, and shares such as "
     "accuracy are rounded to match."
+)
+WITHHELD = (
+    "<p><em>This output is left out, because the data is restricted. It is in the run's "
+    "<code>notebooks/</code> folder.</em></p>"
 )
 
 
@@ -52,12 +56,6 @@ def banner(manifest: Manifest, restricted: bool, receipt: Receipt | None = None)
     if manifest.scale == "smoke":
         text += " This scale only checks that the code runs."
     return f'<p class="run-banner tex2jax_ignore mathjax_ignore">{text}</p>'
-
-
-WITHHELD = (
-    "<p><em>This output is left out, because the data is restricted. It is in the run's "
-    "<code>notebooks/</code> folder.</em></p>"
-)
 
 
 @dataclass(frozen=True)

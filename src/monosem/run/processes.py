@@ -22,6 +22,7 @@ shift
 exec "$@" 3<&-
 """
 LONGEST_TMPDIR = 70  # bytes: a socket's whole path may have 103 on macOS, and 107 on Linux
+KEPT = "Finished notebooks and the last good book are kept: the same command goes on from there."
 
 
 class Tether(NamedTuple):
@@ -61,9 +62,6 @@ def run_tethered(command: Sequence[str], cwd: Path) -> subprocess.CompletedProce
             capture_output=True,
             text=True,
         )
-
-
-KEPT = "Finished notebooks and the last good book are kept: the same command goes on from there."
 
 
 def refuse_full_disk(complaint: str) -> None:

@@ -1,20 +1,30 @@
-"""The provenance page: versions, seeds, hashes and timings, and nothing about the machine."""
+"""What a book says of its run, with nothing about the machine.
+
+The provenance page has versions, seeds, hashes and timings. The methods paragraph, for a
+manuscript, is written from the run's settings and saved facts.
+"""
 
 import re
-from collections.abc import Mapping
-from pathlib import PurePath
+import textwrap
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePath
 from typing import Any
 
 import pandas as pd
 
 from monosem.classifier.revisions import REVISIONS
+from monosem.cohorts.disclosure import RULE, count, stand_in
 from monosem.core.files import value_hash
-from monosem.report.downloads import Downloads
-from monosem.report.page import Html, say
+from monosem.report import latex
+from monosem.report.names import name
+from monosem.report.page import Downloads, Html, say
+from monosem.report.spreadsheet import read_csv
 from monosem.report.tables import table
 from monosem.run.manifest import Manifest
-from monosem.run.pages import changed_settings, one_line
-from monosem.settings import flatten
+from monosem.run.pages import changed_settings, one_line, out_of_date
+from monosem.run.records import DESCRIPTION, read_study
+from monosem.settings import Settings, flatten
+from monosem.stats import ALPHA
 
 SHORT = 12  # digits of a hash that only tells runs apart
 WITHHELD = "withheld"
@@ -67,13 +77,13 @@ def _as_list(value: Any) -> list[Any]:
 
 def _chapters(manifest: Manifest, restricted: bool, stale: Mapping[str, str]) -> Html:
     rows = []
-    for name, receipt in sorted(manifest.notebooks.items()):
+    for chapter, receipt in sorted(manifest.notebooks.items()):
         tables = {file: h for file, h in receipt.writes.items() if file.startswith("tables/")}
         results = value_hash(tables)[:SHORT] if tables else "–"
         hidden = restricted or manifest.withholds(receipt) or not manifest.of_this_data(receipt)
         rows.append(
             {
-                "chapter": name + " (out of date)" * (name in stale),
+                "chapter": chapter + " (out of date)" * (chapter in stale),
                 "seconds": receipt.seconds,
                 "peak memory (MB)": receipt.peak_memory_mb,
                 "code": value_hash([receipt.code, receipt.modules])[:SHORT],
@@ -104,3 +114,138 @@ def shareable(value: Any) -> str:
         return f"[{', '.join(map(shareable, value))}]"
     text = str(value).lower() if isinstance(value, bool) else str(value)
     return text if re.fullmatch(r"(\w[^/\\]*/)?[^/\\]*", text) else re.split(r"[/\\]", text)[-1]
+
+
+def methods(
+    manifest: Manifest, folder: Path, stale: Mapping[str, str], downloads: Downloads
+) -> str:
+    """The paragraph with its files, unless some results are not of these settings."""
+    if stale:
+        return out_of_date("There is no paragraph while a chapter is out of date.")
+    text = " ".join(sentences(manifest, folder))
+    wrapped = textwrap.fill(latex.escape(text), 100, break_long_words=False, break_on_hyphens=False)
+    links = downloads.offer("methods", {"txt": f"{text}\n", "tex": f"{wrapped}\n"})
+    return one_line((say(text) + Html(f"<p>{links}</p>")).block)
+
+
+def sentences(manifest: Manifest, folder: Path) -> Iterator[str]:
+    """A step is described only if the run holds its table."""
+    s = Settings.model_validate(manifest.settings)
+    written = {file for receipt in manifest.notebooks.values() for file in receipt.writes}
+
+    def saved(table: str) -> pd.DataFrame | None:
+        file = f"tables/{table}.csv"
+        return read_csv(folder / file) if file in written else None
+
+    if DESCRIPTION in written:
+        yield from _people(folder)
+    if (models := saved("model")) is not None:
+        yield _classifier(s, models)
+    if "tables/sae_quality.csv" in written:
+        yield (
+            f"A {name(s.sae.variant)} sparse autoencoder (SAE) with expansion {s.sae.expansion} "
+            f"and {'' if s.sae.variant == 'topk' else 'a target of '}k = {s.sae.k} was trained on "
+            f"up to {s.sae.tokens:,} tokens of that layer from training patients, for "
+            f"{s.sae.steps:,} steps of {s.sae.batch_size:,} tokens at a learning rate of "
+            f"{s.sae.learning_rate:g}."
+        )
+    if files := sorted(file for file in written if file.startswith("tables/scores/")):
+        a, f = s.attribution, s.faithfulness
+        yield _explained(pd.concat(read_csv(folder / file) for file in files), saved("metrics"))
+        yield (
+            f"Path methods took {a.steps} steps, and sampling methods {a.samples} samples with "
+            f"{a.baselines} baselines. The reference was the {a.reference} embedding, and "
+            f"SAE scores went back through its {a.sae_map}. Up to {s.patients.binary.iid} test "
+            "patients a class were explained in the binary task in distribution, and "
+            f"{max(s.patients.binary.ood, s.patients.other.iid, s.patients.other.ood)} elsewhere. "
+            "Sparseness was the Gini index over fields. Relative input "
+            f"and output stability (RIS, ROS) were maxima over {a.neighbours} neighbours, with "
+            f"Gaussian noise of {100 * a.noise:g}% of each token's norm. Faithfulness was the "
+            "correlation between summed scores and the fall in log-odds when random subsets of "
+            f"{100 * f.share:g}% of the fields took the values of {f.donors} donors, over "
+            f"{f.subsets} subsets in that task and {f.subsets_elsewhere} elsewhere."
+        )
+    if "tables/optimizer_curves.csv" in written:
+        o, weights = s.optimizer, s.optimizer.lambdas
+        yield (
+            "A transformer (TEO) and a diffusion model (DEO) learnt to merge the methods, in "
+            f"{o.steps:,} steps at a learning rate of {o.learning_rate:g}, with loss weights "
+            f"{weights.ris:g} (RIS), {weights.ros:g} (ROS), {weights.density:g} (density) and "
+            f"{weights.similarity:g} (similarity), and {weights.umap:g} for the UMAP constraint."
+        )
+    if "tables/feo_curves.csv" in written:
+        yield (
+            f"An amortised explainer (FEO) was trained for {s.feo.steps:,} steps on field swaps "
+            f"of up to {s.feo.people:,} training patients."
+        )
+    if (checks := saved("checks")) is not None:
+        yield f"Further checks were: {'; '.join(map(name, checks.metric.unique()))}."
+    if "tables/tests_sae.csv" in written:
+        yield (
+            "Explanations were compared on the same patients by paired t tests and Wilcoxon's "
+            "signed-rank tests, RIS and ROS on logs, with the Benjamini–Hochberg correction in "
+            f"each family of tests; a difference counted if both gave q < {ALPHA}."
+        )
+    if "tables/images/scores.csv" in written:
+        yield (
+            f"For images, SAEs of expansion {s.images.sae.expansion} were trained on the patch "
+            f"tokens of {shareable(s.images.model)} at {s.images.size} pixels, and their features "
+            "gated its attention maps."
+        )
+    software = ", ".join(f"{n} {manifest.versions[n]}" for n in ("torch", "transformers", "captum"))
+    seeds = f"seed{'s' * (len(manifest.seeds) > 1)} {', '.join(map(str, manifest.seeds))}"
+    yield f"The analysis used monosem {manifest.versions['monosem']} ({software}) and {seeds}."
+
+
+def _explained(scores: pd.DataFrame, metrics: pd.DataFrame | None) -> str:
+    """Every method, route and metric that has a score."""
+    routes = scores.groupby("method", sort=False).route.unique()
+    alike = routes.index.groupby(routes.map(lambda own: ", ".join(map(name, sorted(own)))))
+    used = "; ".join(f"{name(*methods)} (routes: {by})" for by, methods in alike.items())
+    judged = dict.fromkeys([*scores.metric.unique(), *(() if metrics is None else metrics.metric)])
+    return (
+        f"Predictions were explained by these methods and controls: {used}. They were judged by "
+        f"{name(*judged)}."
+    )
+
+
+def _people(folder: Path) -> Iterator[str]:
+    study = stand_in(read_study(folder.joinpath))
+    yield study.about
+    for split, cohort in study.cohorts.items():
+        with RULE.set_to(study.restricted):
+            sizes = ", ".join(
+                f"{part} {count(n)}" for part, n in cohort.parts.value_counts().items()
+            )
+        yield (
+            f"The cohort {name(split)}, {cohort.name}, had {len(cohort.fields)} fields and the "
+            f"classes {', '.join(cohort.classes)}, and was split by person "
+            f"({'in rounded counts, ' * study.restricted}{sizes or 'too few to be counted'})."
+        )
+    for task, definition in study.tasks.items():
+        classes = " against ".join(reversed(definition.classes["iid"]))
+        yield f"The task “{name(task)}” was {classes}{', balanced' * definition.balanced}."
+    yield "All people were simulated. " * study.simulated + "Each record was written as text."
+
+
+def _classifier(s: Settings, models: pd.DataFrame) -> str:
+    c = s.classifier
+    tuned = (
+        f"was fine-tuned for each task ({c.epochs} epoch{'s' * (c.epochs > 1)} or at least "
+        f"{c.min_steps} steps, batches of {c.batch_size}, learning rate {c.learning_rate:g}), "
+        "keeping the weights with the lowest validation loss"
+    )
+    if models.fine_tuned.all():  # that is, before this run
+        tuned = "had been fine-tuned beforehand and was used unchanged"
+    elif models.fine_tuned.any():
+        tuned += ", except where it already was a classifier of the task's classes"
+    pooled = models.pooling.replace("first", "first-token")
+    sites = models.layer.astype(str) + " of " + models.layers.astype(str) + ", with " + pooled
+    sites = " or ".join(sites.unique())
+    said = f"The encoder {shareable(c.encoder)} {tuned}. It was explained at layer {sites} pooling."
+    if (models.layer < models.layers).any():
+        said += (
+            " As blocks follow that layer, feature ablation was exact for "
+            f"{s.attribution.ablations} units or features a patient."
+        )
+    return said

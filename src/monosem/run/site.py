@@ -12,16 +12,14 @@ from nbformat import NotebookNode
 
 from monosem.core.files import file_hash, value_hash
 from monosem.errors import BuildError
-from monosem.report.downloads import FOLDER, Downloads
-from monosem.report.page import STYLE
+from monosem.report.page import FOLDER, STYLE, Downloads
 from monosem.run import pages
 from monosem.run.execute import executed_path
 from monosem.run.manifest import Manifest
-from monosem.run.methods import methods
 from monosem.run.pages import banner
 from monosem.run.processes import refuse_full_disk, run_tethered
 from monosem.run.project import Project, read_notebook, stale_notebooks
-from monosem.run.provenance import provenance
+from monosem.run.provenance import methods, provenance
 from monosem.run.records import DESCRIPTION
 
 STAGE, PREVIOUS = ".stage", ".html.previous"

@@ -9,8 +9,7 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from monosem.classifier.blocks import product
-from monosem.core.devices import best_device
+from monosem.core.devices import best_device, product
 from monosem.core.storage import load_tensors, save_tensors
 from monosem.sae.sparse import Pattern, largest
 

@@ -14,6 +14,9 @@ from monosem.classifier.model import Classifier
 from monosem.core.game import all_log_odds
 from monosem.sae.model import SparseAutoencoder
 
+Removed = Int[Tensor, " removed"]
+Effects = Float[Tensor, "people features classes"]
+
 
 def explained_variance(
     h: Float[Tensor, "tokens width"], h_hat: Float[Tensor, "tokens width"], group: Int[Tensor, " t"]
@@ -64,10 +67,6 @@ def mean_features(sae: SparseAutoencoder, found: Activations) -> Float[Tensor, "
     """Each record's mean feature activations."""
     records = found.h.split(found.record.bincount().tolist())
     return torch.stack([sae.encode(h).mean(0) for h in records]).cpu()
-
-
-Removed = Int[Tensor, " removed"]
-Effects = Float[Tensor, "people features classes"]
 
 
 class PooledAblation:
