@@ -14,7 +14,7 @@ from toys import toy_classifier, toy_cohort, toy_sae
 from monosem.classifier.finetune import adapt, fine_tune
 from monosem.core import training
 from monosem.core.storage import pack, read_packed, unpack, write_packed
-from monosem.optimizers.train import train_optimizer
+from monosem.optimizers.train import Design, train_optimizer
 from monosem.sae.train import REVIEW, train_sae
 from monosem.settings import AdaptationSettings, ClassifierSettings, OptimizerSettings, SAESettings
 
@@ -39,15 +39,9 @@ def optimizer(name):
     def trained(checkpoint):
         network, constrained = OPTIMIZERS[name]
         sizes = {"steps": STEPS, "batch_size": 4, "umap": {"batches": 2}}
-        data = synthetic(20, 0), synthetic(4, 1), WEIGHTS, ROUTE, TOKENS
-        merger, curve = train_optimizer(
-            network,
-            *data,
-            OptimizerSettings(**SMALL | sizes),
-            0,
-            constrained,
-            checkpoint=checkpoint,
-        )
+        design = Design(network, ROUTE, OptimizerSettings(**SMALL | sizes), constrained)
+        data = synthetic(20, 0), synthetic(4, 1), WEIGHTS, TOKENS
+        merger, curve = train_optimizer(design, *data, 0, checkpoint)
         return merger.network, curve
 
     return trained

@@ -3,13 +3,17 @@
 import os
 import re
 import sys
+from inspect import Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from monosem.errors import BuildError, UserError
 from monosem.run.processes import refuse_full_disk, stop_on_signals
+
+if TYPE_CHECKING:
+    from monosem.run.start import Choices
 
 app = typer.Typer(
     help="Explain a clinical text classifier, test the explanations, and write it up as a book.",
@@ -55,51 +59,49 @@ Scheduler = Annotated[
 ]
 
 
-@app.command()
-def book(
+def _choices(
     cohort: Cohort = "simulated",
     data: Data = None,
     scale: Scale = "laptop",
-    only: Only = None,
     changes: Changes = None,
     out: Out = None,
     images: Images = None,
     scheduler: Scheduler = None,
     replace: Replace = False,
-) -> None:
+) -> "Choices":
+    from monosem.run.start import Choices
+
+    return Choices(cohort, data, scale, changes or (), out, images, scheduler, replace)
+
+
+def _with_choices(command: Any) -> Any:
+    """Typer reads a command's signature. In it, the options above replace a final `**choices`."""
+    *own, _ = signature(command).parameters.values()
+    options = [*signature(_choices).parameters.values(), *own]
+    command.__signature__ = Signature([p.replace(kind=p.KEYWORD_ONLY) for p in options])
+    return command
+
+
+@app.command()
+@_with_choices
+def book(only: Only = None, **choices: Any) -> None:
     """Run the notebooks that are out of date, build the book, and print its path."""
     stop_on_signals()
     from monosem.run.build import build_book
-    from monosem.run.start import Choices
 
-    print(
-        build_book(
-            Choices(cohort, data, scale, changes or (), out, images, scheduler, replace), only
-        )
-    )
+    print(build_book(_choices(**choices), only))
 
 
 @app.command()
-def fetch(
-    cohort: Cohort = "simulated",
-    data: Data = None,
-    scale: Scale = "laptop",
-    only: Only = None,
-    changes: Changes = None,
-    out: Out = None,
-    images: Images = None,
-    scheduler: Scheduler = None,
-    replace: Replace = False,
-) -> None:
+@_with_choices
+def fetch(only: Only = None, **choices: Any) -> None:
     """Download all that `book` needs with the same choices, for a machine with no network."""
     from monosem.run.fetch import fetch
     from monosem.run.project import Project, read_notebook
-    from monosem.run.start import Choices
 
     project = Project.find()
     paths = [project.notebooks()[project.notebook(only)]] if only else project.notebooks().values()
-    choices = Choices(cohort, data, scale, changes or (), out, images, scheduler, replace)
-    fetch(choices, map(read_notebook, paths))
+    fetch(_choices(**choices), map(read_notebook, paths))
     print("Everything is here: with these choices, the book needs no network.", file=sys.stderr)
 
 
@@ -120,24 +122,12 @@ def init(
 
 
 @app.command(context_settings={"allow_extra_args": True})
-def lab(
-    context: typer.Context,
-    cohort: Cohort = "simulated",
-    data: Data = None,
-    scale: Scale = "laptop",
-    changes: Changes = None,
-    out: Out = None,
-    images: Images = None,
-    scheduler: Scheduler = None,
-    replace: Replace = False,
-) -> None:
+@_with_choices
+def lab(context: typer.Context, **choices: Any) -> None:
     """Open the notebooks in JupyterLab, pointed at a run. Options after -- are JupyterLab's."""
     from monosem.run.execute import open_lab
-    from monosem.run.start import Choices
 
-    open_lab(
-        Choices(cohort, data, scale, changes or (), out, images, scheduler, replace), context.args
-    )
+    open_lab(_choices(**choices), context.args)
 
 
 @app.command()
@@ -187,35 +177,6 @@ def new(
         print(f"The draft cannot be used yet. {error}", file=sys.stderr)
 
 
-def _print(text: str) -> None:
-    sys.stdout.buffer.write(text.encode())  # UTF-8, whatever the locale
-
-
-def _without_make(message: str) -> str:
-    """Messages name make's choices. This says what they are called here."""
-    commands = re.findall(r"`make (book|fetch|lab)\b", message)
-    choices = re.findall(r"\b(COHORT|DATA|IMAGES|ONLY|OUT|REPLACE|SCALE|SCHEDULER|SET)\b", message)
-    names = {f"`make {name}` is `monosem {name}`": None for name in commands}
-    names |= {f"{name} is --{name.lower()}": None for name in choices}
-    return f" (Without make, {', '.join(names)}.)" if names else ""
-
-
-def main() -> None:
-    """A user's mistake exits with 2 and a failed build with 1, and neither with a traceback."""
-    # jsonschema, under nbformat, would spend a second compiling this optional grammar for IRIs.
-    sys.modules["rfc3987_syntax"] = None  # type: ignore[assignment]
-    try:
-        try:
-            app()
-        except (OSError, BuildError) as error:
-            refuse_full_disk(str(error))
-            raise
-    except (UserError, OSError, BuildError) as error:
-        plain = isinstance(error, UserError) and "MAKELEVEL" not in os.environ
-        print(f"monosem: {error}{_without_make(str(error)) if plain else ''}", file=sys.stderr)
-        sys.exit(1 if isinstance(error, BuildError) else 2)
-
-
 @app.command()
 def explain(
     run: Annotated[Path, typer.Argument(help="A finished run, such as runs/simulated-laptop.")],
@@ -247,7 +208,7 @@ def explain(
 
     finished = FinishedRun(run)
     if table is None:
-        sys.stdout.buffer.write(to_csv(finished.example()).encode())
+        _print(to_csv(finished.example()))
         return
     people = finished.read_people(table, id, decimal, date_order)
     if html:
@@ -262,4 +223,33 @@ def explain(
     if html:
         print(f"The reports start at {explained.save_reports(html)}", file=sys.stderr)
     for part in explained.csv():
-        sys.stdout.buffer.write(part.encode())  # UTF-8, whatever the locale
+        _print(part)
+
+
+def _print(text: str) -> None:
+    sys.stdout.buffer.write(text.encode())  # UTF-8, whatever the locale
+
+
+def _without_make(message: str) -> str:
+    """Messages name make's choices. This says what they are called here."""
+    commands = re.findall(r"`make (book|fetch|lab)\b", message)
+    choices = re.findall(r"\b(COHORT|DATA|IMAGES|ONLY|OUT|REPLACE|SCALE|SCHEDULER|SET)\b", message)
+    names = {f"`make {name}` is `monosem {name}`": None for name in commands}
+    names |= {f"{name} is --{name.lower()}": None for name in choices}
+    return f" (Without make, {', '.join(names)}.)" if names else ""
+
+
+def main() -> None:
+    """A user's mistake exits with 2 and a failed build with 1, and neither with a traceback."""
+    # jsonschema, under nbformat, would spend a second compiling this optional grammar for IRIs.
+    sys.modules["rfc3987_syntax"] = None  # type: ignore[assignment]
+    try:
+        try:
+            app()
+        except (OSError, BuildError) as error:
+            refuse_full_disk(str(error))
+            raise
+    except (UserError, OSError, BuildError) as error:
+        plain = isinstance(error, UserError) and "MAKELEVEL" not in os.environ
+        print(f"monosem: {error}{_without_make(str(error)) if plain else ''}", file=sys.stderr)
+        sys.exit(1 if isinstance(error, BuildError) else 2)

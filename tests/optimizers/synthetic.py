@@ -5,7 +5,7 @@ import torch
 
 from monosem.attribution.explanations import Explanations
 from monosem.optimizers.networks import DEO, TEO
-from monosem.optimizers.train import train_optimizer
+from monosem.optimizers.train import Design, train_optimizer
 from monosem.settings import OptimizerSettings
 
 ROUTE = "sae"
@@ -50,8 +50,8 @@ TRAIN, HELD_OUT = synthetic(128, seed=0), synthetic(64, seed=1)
 def fit(optimizer, train=TRAIN, held_out=HELD_OUT, seed=0, **changes):
     network, constrained = OPTIMIZERS[optimizer]
     settings = OptimizerSettings(**(SMALL | changes))
-    data = train, held_out, WEIGHTS, ROUTE, TOKENS
-    return train_optimizer(network, *data, settings, seed, constrained)
+    design = Design(network, ROUTE, settings, constrained)
+    return train_optimizer(design, train, held_out, WEIGHTS, TOKENS, seed)
 
 
 def held_out_terms(curve):

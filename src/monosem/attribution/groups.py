@@ -9,7 +9,6 @@ from monosem.cohorts.tables.cells import number_text
 from monosem.core.seeds import derive, generator
 from monosem.settings import PatientSettings
 
-SCORED = ("iid", "ood")  # the groups of test patients, named after their split
 DAMAGE: dict[str, Literal["head", "model"]] = {"random_head": "head", "random_model": "model"}
 CHECKS = (*DAMAGE, "retest")  # explained only for comparison, and so without neighbours
 

@@ -110,9 +110,8 @@ def trace(patient: Patient) -> tuple[Float[Tensor, "fields features"], int, floa
     it belongs to the SAE's error, and to the special tokens if blocks follow the layer.
     """
     h, target = patient.states[0], patient.target
-    psi = integrated_gradients(patient.site(h, patient.line(patient.points[0], h), target, "sae"))[
-        0
-    ]
+    site = patient.site(h, patient.line(patient.points[0], h), target, "sae")
+    psi = integrated_gradients(site)[0]
     by_field = h.new_zeros(patient.fields, psi.shape[1]).index_add(0, patient.field, psi.to(h))
     own, start = log_odds(patient.logits(torch.cat([h[None], patient.start("reference")])), target)
     return by_field.detach().cpu(), target, float(own - start)

@@ -15,7 +15,7 @@ from torch.nn.functional import cross_entropy
 from monosem.classifier.model import Classifier
 from monosem.cohorts.study import Cohort
 from monosem.core.devices import mixed_precision
-from monosem.core.training import Counted, is_check, resumable, shuffled_batches, trapezoid
+from monosem.core.training import ShuffledBatches, is_check, resumable, trapezoid
 from monosem.errors import UserError
 from monosem.settings import AdaptationSettings, ClassifierSettings, TuningSettings
 
@@ -42,7 +42,7 @@ def tune(
     weights = [weight.requires_grad_() for weight in weights or model.parameters()]
     optimizer = torch.optim.AdamW(weights, settings.learning_rate, fused=True)
     schedule = trapezoid(optimizer, steps, rise=0.1, fall=0.9)
-    batches = Counted(shuffled_batches(len(targets), settings.batch_size, seed))
+    batches = ShuffledBatches(len(targets), settings.batch_size, seed)
     device = weights[0].device
     curve, losses = list[tuple[int, float, float]](), list[Tensor]()
     best: dict[str, Any] = {"error": math.inf, "weights": None}

@@ -9,15 +9,15 @@ import tempfile
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import safetensors.torch
 import torch
-from safetensors import safe_open
-from safetensors.torch import load_file, save
 from torch import Tensor, nn
+
+from monosem.core.files import atomic
 
 DIGEST = 32  # bytes
 
@@ -26,14 +26,31 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], **about: Any) -> Non
     """Equal content gives equal bytes: safetensors orders several metadata keys at random."""
     own = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
     # save_file writes under a random name first, which a kill would leave behind.
-    path.write_bytes(save(own, {"about": json.dumps(about)}))
+    path.write_bytes(safetensors.torch.save(own, {"about": json.dumps(about)}))
 
 
 def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """What `save_tensors` wrote, on the CPU."""
-    with safe_open(path, "pt") as file:
+    with safetensors.safe_open(path, "pt") as file:
         about = json.loads(file.metadata()["about"])
-    return load_file(path), about
+    return safetensors.torch.load_file(path), about
+
+
+class Tensors:
+    """For a dataclass of tensors alone, which are saved under their fields' names."""
+
+    def rows(self, rows: Any) -> Self:
+        """Part of each tensor's first axis, such as some of the people."""
+        return type(self)(*(tensor[rows] for tensor in vars(self).values()))
+
+    def save(self, path: Path) -> None:
+        """Everything in one file."""
+        save_tensors(path, vars(self))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """What `save` wrote."""
+        return cls(**load_tensors(path)[0])
 
 
 def has_format(value: object) -> bool:
@@ -114,9 +131,8 @@ def unpack(packed: bytes, device: torch.device | None = None) -> Any:
 def write_packed(path: Path, packed: bytes) -> None:
     """Replace the file, once the new one is whole."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    draft = path.with_name(f"{path.name}.partial")
-    draft.write_bytes(packed)
-    draft.replace(path)
+    with atomic(path) as draft:
+        draft.write_bytes(packed)
 
 
 def read_packed(path: Path | None) -> bytes | None:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -17,26 +17,21 @@ from monosem.core.storage import pack, read_packed, unpack, write_packed
 INTERVAL = 60  # seconds between checkpoints, and as many again for each second that one takes
 
 
-def shuffled_batches(examples: int, size: int, seed: int) -> Iterator[Tensor]:
-    """Endless batches of row numbers, reshuffled at each pass."""
-    generator = torch.Generator().manual_seed(seed)
-    while True:
-        order = torch.randperm(examples, generator=generator)
-        yield from order.tensor_split(-(-examples // size))
+class ShuffledBatches(Iterator[Tensor]):
+    """Endless batches of row numbers, reshuffled at each pass. They resume by drawing again."""
 
-
-class Counted:
-    """A seeded stream that resumes by drawing again what it had given."""
-
-    def __init__(self, stream: Iterator[Tensor]) -> None:
-        self.stream, self.taken = stream, 0
+    def __init__(self, examples: int, size: int, seed: int) -> None:
+        generator, parts = torch.Generator().manual_seed(seed), -(-examples // size)
+        orders = (torch.randperm(examples, generator=generator) for _ in count())
+        self.stream: Iterator[Tensor] = (b for order in orders for b in order.tensor_split(parts))
+        self.taken = 0
 
     def __next__(self) -> Tensor:
         self.taken += 1
         return next(self.stream)
 
     def state_dict(self) -> int:
-        """How many items it has given."""
+        """How many batches it has given."""
         return self.taken
 
     def load_state_dict(self, taken: int) -> None:

@@ -33,15 +33,12 @@ class Filling(Game):
 
     def answer(self, inputs: list[tuple[bool, ...]]) -> Float[Tensor, "n classes"]:
         side, device, logits = self.classifier.side, self.pixels.device, []
-        wide = self.pixels.shape[-1] // side
-        for part in torch.tensor(inputs, device=device).split(self.classifier.per_pass):
-            kept = (
-                part.view(-1, 1, side, side).repeat_interleave(wide, 2).repeat_interleave(wide, 3)
-            )
+        wide, mean = self.pixels.shape[-1] // side, self.pixels.mean((1, 2), keepdim=True)
+        masks = torch.tensor(inputs, device=device).view(-1, 1, side, side)
+        for part in masks.split(self.classifier.per_pass):
+            kept = part.repeat_interleave(wide, 2).repeat_interleave(wide, 3)
             with mixed_precision(device) if self.bfloat16 else nullcontext():
-                logits.append(
-                    self.classifier(self.pixels.where(kept, self.pixels.mean((1, 2), True)))
-                )
+                logits.append(self.classifier(self.pixels.where(kept, mean)))
         return torch.cat(logits).cpu().double()
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from transformers import get_cosine_schedule_with_warmup
 
 from monosem.core.devices import mixed_precision
-from monosem.core.training import resumable, shuffled_batches
+from monosem.core.training import ShuffledBatches, resumable
 from monosem.errors import UserError
 from monosem.images.classifier import ImageClassifier, Pixels
 from monosem.sae.model import LayerNormed, SparseAutoencoder
@@ -53,7 +53,7 @@ def token_stream(
     draws = torch.Generator().manual_seed(seed)
     held: ByLayer = {}
     images: list[Path] = []
-    for rows in shuffled_batches(len(paths), settings.buffer, seed):
+    for rows in ShuffledBatches(len(paths), settings.buffer, seed):
         if not images or len(rows) < len(paths):
             images, held = [paths[row] for row in rows.tolist()], {}
         order = torch.randperm(len(rows) * classifier.side**2, generator=draws)

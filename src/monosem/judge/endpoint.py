@@ -3,7 +3,6 @@
 Errors never quote the server or the HTTP library: either may repeat the key or a record.
 """
 
-import hashlib
 import ipaddress
 import json
 import os
@@ -18,7 +17,7 @@ from requests.adapters import HTTPAdapter
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
-from monosem.core.files import write_text
+from monosem.core.files import value_hash, write_text
 from monosem.errors import UserError
 from monosem.settings import KEY_VARIABLE, URL, JudgeSettings
 
@@ -198,8 +197,8 @@ def cached(endpoint: Endpoint, folder: Path) -> Callable[[str], Reply]:
 
     def ask(prompt: str) -> Reply:
         # The limit is in the key so that raising it replaces the answers that it cut short.
-        question = json.dumps([settings.url, settings.model, settings.answer_tokens, prompt])
-        path = folder / f"{hashlib.sha256(question.encode()).hexdigest()}.json"
+        question = value_hash([settings.url, settings.model, settings.answer_tokens, prompt])
+        path = folder / f"{question}.json"
         try:
             return Reply(**json.loads(path.read_bytes()))
         except (FileNotFoundError, ValueError, TypeError):  # a damaged file is asked again

@@ -1,9 +1,7 @@
 """Is an explanation true of the classifier? Its answers when fields are swapped or deleted."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import torch
 from jaxtyping import Bool, Float
@@ -24,7 +22,7 @@ from monosem.core.game import (
     spearman,
 )
 from monosem.core.seeds import generator
-from monosem.core.storage import load_tensors, save_tensors
+from monosem.core.storage import Tensors
 from monosem.settings import AttributionSettings, FaithfulnessSettings
 from monosem.stats import Key
 
@@ -32,15 +30,11 @@ Fields = Float[Tensor, "patients fields"]
 
 
 @dataclass(frozen=True)
-class Swaps:
+class Swaps(Tensors):
     """The fall in log-odds when a subset of a patient's fields takes a donor's values."""
 
     subsets: Bool[Tensor, "patients subsets fields"]
     drops: Float[Tensor, "patients subsets donors"]
-
-    def rows(self, rows: np.ndarray) -> "Swaps":
-        """Some of the patients."""
-        return Swaps(self.subsets[rows], self.drops[rows])
 
     def faithfulness(self, phi: Float[Tensor, "patients fields"]) -> Float[Tensor, " patients"]:
         """Against the mean drop over the donors."""
@@ -55,15 +49,6 @@ class Swaps:
         first, second = self.drops.tensor_split(2, dim=-1)
         r = pearson(first.mean(-1), second.mean(-1)).clamp(min=0)
         return (2 * r / (1 + r)).sqrt()
-
-    def save(self, path: Path) -> None:
-        """Both tensors in one file."""
-        save_tensors(path, vars(self))
-
-    @classmethod
-    def load(cls, path: Path) -> "Swaps":
-        """What `save` wrote."""
-        return cls(**load_tensors(path)[0])
 
 
 def swap_fields(

@@ -22,7 +22,7 @@ from monosem.core.devices import best_device, mixed_precision
 from monosem.core.game import all_log_odds
 from monosem.core.progress import progress
 from monosem.core.storage import load_tensors, save_tensors
-from monosem.core.training import is_check, shuffled_batches, trapezoid
+from monosem.core.training import ShuffledBatches, is_check, trapezoid
 from monosem.metrics.scores import gini, relative_change
 from monosem.optimizers.queries import Queries
 from monosem.sae.model import SparseAutoencoder
@@ -213,7 +213,7 @@ def train_feo(
     size = drop.square().mean().clamp(min=1e-12)
     optimizer = torch.optim.AdamW(feo.parameters(), settings.learning_rate, weight_decay=DECAY)
     schedule = trapezoid(optimizer, settings.steps, rise=0.05, fall=0.7)
-    batches, curve = shuffled_batches(people, settings.batch_size, seed), []
+    batches, curve = ShuffledBatches(people, settings.batch_size, seed), []
 
     @torch.no_grad()
     def everybody() -> Tensor:

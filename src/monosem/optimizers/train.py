@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from monosem.attribution.explanations import Explanations, Scores
 from monosem.core.devices import best_device
-from monosem.core.training import Counted, is_check, resumable, shuffled_batches, trapezoid
+from monosem.core.training import ShuffledBatches, is_check, resumable, trapezoid
 from monosem.metrics.scores import paper_metrics
 from monosem.optimizers.average import channels
 from monosem.optimizers.umap import EXTENT, B, closeness
@@ -137,6 +137,16 @@ def _mean(values: Tensor) -> Tensor:
     return values.sum() / max(1, len(values))
 
 
+class Design(NamedTuple):
+    """One optimizer to train."""
+
+    network: type[nn.Module]
+    route: str
+    settings: OptimizerSettings
+    constrained: bool = False  # whether the UMAP penalty is in the loss
+    terms: Callable[..., dict[str, Tensor]] = loss_terms
+
+
 @dataclass(frozen=True)
 class Merger:
     """A network, with the route and the weights that make its input."""
@@ -159,22 +169,19 @@ class Merger:
 
 
 def train_optimizer(
-    kind: type[nn.Module],
+    design: Design,
     train: Explanations,
     validation: Explanations,
     weights: pd.Series,
-    route: str,
     tokens: int,
-    settings: OptimizerSettings,
     seed: int,
-    constrained: bool = False,
-    terms_of: Callable[..., dict[str, Tensor]] = loss_terms,
     checkpoint: Path | None = None,
 ) -> tuple[Merger, pd.DataFrame]:
     """A trained optimizer for records of up to `tokens` tokens, and each term's curve.
 
-    The UMAP penalty is always on the curves, but in the loss only if `constrained`.
+    The UMAP penalty is always on the curves, but in the loss only if the design is `constrained`.
     """
+    kind, route, settings, constrained, terms_of = design
     torch.manual_seed(seed)
     device, lambdas = best_device(), settings.lambdas.model_dump()
     lambdas["umap"] *= constrained
@@ -183,10 +190,8 @@ def train_optimizer(
     parameters = list(merger.network.parameters())
     optimizer = torch.optim.Adam(parameters, settings.learning_rate, fused=True)
     schedule = trapezoid(optimizer, settings.steps, rise=0.05, fall=0.5)
-    batches = Counted(shuffled_batches(len(train), settings.batch_size, seed))
-    groups = Counted(
-        shuffled_batches(len(train), settings.umap.batches * settings.batch_size, seed)
-    )
+    batches = ShuffledBatches(len(train), settings.batch_size, seed)
+    groups = ShuffledBatches(len(train), settings.umap.batches * settings.batch_size, seed)
 
     def total(terms: dict[str, Tensor], ramp: float = 1.0) -> Tensor:
         ramps = {name: 1.0 if name == "similarity" else ramp for name in terms}
@@ -225,16 +230,6 @@ def train_optimizer(
     return merger, pd.DataFrame(curve, columns=["step", "part", "n", "metric", "value"])
 
 
-class Design(NamedTuple):
-    """One optimizer to train."""
-
-    network: type[nn.Module]
-    route: str
-    settings: OptimizerSettings
-    constrained: bool = False  # whether the UMAP penalty is in the loss
-    terms: Callable[..., dict[str, Tensor]] = loss_terms
-
-
 def optimized_scores(
     design: Design,
     groups: Mapping[str, Explanations],
@@ -243,8 +238,7 @@ def optimized_scores(
     checkpoint: Path | None = None,
 ) -> tuple[dict[str, Scores], pd.DataFrame]:
     """Each group's scores from an optimizer that learns on `train`, and its curves."""
-    network, route, settings, constrained, terms = design
     tokens = max(group.field.shape[1] for group in groups.values())
-    data = groups["train"], groups["validation"], weights[route], route, tokens
-    merger, curve = train_optimizer(network, *data, settings, seed, constrained, terms, checkpoint)
+    data = groups["train"], groups["validation"], weights[design.route]
+    merger, curve = train_optimizer(design, *data, tokens, seed, checkpoint)
     return {label: merger.scores(group) for label, group in groups.items()}, curve

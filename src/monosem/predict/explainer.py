@@ -13,7 +13,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from monosem.attribution.games import occlusion
-from monosem.attribution.patient import Patient, Reference, fit_reference
+from monosem.attribution.patient import Patient, Reference, each_patient, fit_reference
 from monosem.classifier.model import Classifier
 from monosem.cohorts.study import Cohort, record_lengths
 from monosem.cohorts.tables.new_people import log, unusual_values
@@ -24,7 +24,14 @@ from monosem.errors import UserError
 from monosem.optimizers.feo import FEO, logits_and_feo
 from monosem.optimizers.queries import LookupTable
 from monosem.predict.finished import FinishedRun, choose_method
-from monosem.predict.reports import Person, document, overview, person_report, report_folder, styled
+from monosem.predict.reports import (
+    OWN_STYLE,
+    Person,
+    overview,
+    person_report,
+    report_folder,
+    styled,
+)
 from monosem.report.page import Html
 from monosem.report.spreadsheet import read_csv, to_csv
 from monosem.run.records import trial_file
@@ -116,32 +123,28 @@ class Explainer:
             ) from None
         if self.choice.method == "additive":
             return logits, self._lookup.scores(people, logits.argmax(1))
-        alone = (self._patient(people, row) for row in progress(range(len(people)), "occluding"))
-        return logits, torch.cat([occlusion(patient).cpu() for patient in alone])
+        return logits, torch.cat([occlusion(patient).cpu() for patient in self._patients(people)])
 
-    def features_at_work(self, people: Cohort, row: int) -> list[tuple[int, str, str, float]]:
+    def features_at_work(self, person: Cohort) -> list[tuple[int, str, str, float]]:
         """The number, name, main field and effect of the strongest features for one person.
 
         The very strongest tend to fire on many fields, so the strongest of the rest join them.
         """
         from monosem.attribution.methods import trace
 
-        by_field, *_ = trace(self._patient(people, row))
+        by_field, *_ = trace(*self._patients(person))
         effects, main = by_field.sum(0).tolist(), by_field.abs().argmax(0).tolist()
         ranked = sorted(np.flatnonzero(effects).tolist(), key=lambda f: -abs(effects[f]))
         narrow = [f for f in ranked[FEATURES:] if self.feature_names.get(f) != DIFFUSE]
         return [
-            (f, self.feature_names.get(f, ""), people.fields[main[f]].wording, effects[f])
+            (f, self.feature_names.get(f, ""), person.fields[main[f]].wording, effects[f])
             for f in ranked[:FEATURES] + narrow[:FEATURES]
         ]
 
-    def _patient(self, people: Cohort, row: int) -> Patient:
-        """One person, before the classifier and the reference that the book used."""
-        record = people.select([people.values.index[row]]).records()
-        tokens = self.classifier.tokenize(record).to(self.classifier.device)
-        return Patient(
-            self.classifier, tokens, self._reference, self._settings.alone(), 0, self.sae
-        )
+    def _patients(self, people: Cohort) -> Iterator[Patient]:
+        """Each person, before the classifier and the reference that the book used."""
+        settings = self._settings.alone()
+        return each_patient(people, self.classifier, self._reference, settings, 0, self.sae)
 
     @cached_property
     def _reference(self) -> Reference:
@@ -215,7 +218,7 @@ class Explained:
             mean_odds=float(explainer.feo.odds_centre[target]),
             scores=self.scores[row].tolist(),
             adds_up=explainer.choice.method == "feo",
-            features=explainer.features_at_work(self.people, row),
+            features=explainer.features_at_work(self.people.select([id])),
             # A report is passed on, and the ends of a range are two real people's values.
             unusual=unusual.assign(training="") if study.restricted else unusual,
         )
@@ -230,9 +233,9 @@ class Explained:
         # Numbered, since an id may be any text and is itself private.
         files = [f"{row + 1:0{len(str(len(ids)))}}.html" for row in range(len(ids))]
         for row, file in enumerate(progress(files, "writing reports")):
-            write_text(path / file, document(self._report(row), f"Report on {ids[row]}"))
+            write_text(path / file, self._report(row).document(f"Report on {ids[row]}", OWN_STYLE))
         listing = overview(self.predictions, self.unusual, files)
-        write_text(path / "index.html", document(listing, "Reports"))
+        write_text(path / "index.html", listing.document("Reports", OWN_STYLE))
         return path / "index.html"
 
     def __repr__(self) -> str:

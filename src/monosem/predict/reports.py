@@ -14,7 +14,7 @@ import pandas as pd
 from monosem.cohorts.limits import check_limit
 from monosem.cohorts.study import Cohort, Study
 from monosem.errors import UserError
-from monosem.report.page import STYLE, Html, captioned, say
+from monosem.report.page import Html, captioned, say
 from monosem.report.tables import table
 from monosem.run.manifest import FILE
 
@@ -194,19 +194,6 @@ def _section(title: str, content: Html) -> Html:
 def styled(content: Html) -> Html:
     """Reports with their style, for Jupyter."""
     return Html(f"<style>{OWN_STYLE}</style>{content.markup}")
-
-
-def document(content: Html, title: str) -> str:
-    """A file that needs no other, has no script, and can load nothing."""
-    policy = "default-src 'none'; style-src 'unsafe-inline'"
-    return (
-        '<!doctype html><html lang="en"><meta charset="utf-8">'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        '<meta name="color-scheme" content="light dark">'
-        f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
-        f"<title>{escape(title)}</title><style>{STYLE}{OWN_STYLE}</style>"
-        f'<body class="ms-sheet"><main class="ms">{content.markup}</main></body></html>'
-    )
 
 
 def report_folder(folder: str | PathLike[str], people: int) -> Path:

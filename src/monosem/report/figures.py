@@ -139,17 +139,16 @@ def curves(
     tidy: pd.DataFrame,
     x: str,
     hue: str,
-    panel: str = "metric",
     style: str | None = None,
     log_x: bool = False,
     log_y: Sequence[str] = (),
 ) -> Figure:
-    """`value` against `x`: a panel for each level of `panel`, and a line for each of `hue`."""
-    data, levels = named(tidy), tidy[panel].unique()
+    """`value` against `x`: a panel for each `metric`, and a line for each of `hue`."""
+    data, levels = named(tidy), tidy.metric.unique()
     fig, axes = panels(len(levels), columns=2 if len(levels) == 4 else 3)
     look = {"hue": hue, "style": style, "palette": palette(data[hue]), "errorbar": None}
     for ax, level in zip(axes, levels, strict=True):
-        part = data[(tidy[panel] == level).to_numpy()]
+        part = data[(tidy.metric == level).to_numpy()]
         sns.lineplot(part, x=x, y="value", marker="o", markersize=3, mew=0, ax=ax, **look)
         ax.set(xlabel=name(x).replace("_", " "), ylabel=name(level))
         if log_x:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from html import escape
 from itertools import pairwise
 
@@ -91,10 +92,9 @@ def first_of_each_class(explained: Explanations, people: Group, default: Key | N
 
 def patient_pages(explained: Explanations, people: Cohort, default: Key) -> dict[str, str]:
     """A page of its own for each of these people, under their place among the explained."""
+    maps = partial(patient_heatmaps, explained, people, default=default)
     return {
-        f"{row + 1:03}.html": patient_heatmaps(explained, people, row, default).document(
-            f"Patient {id}"
-        )
+        f"{row + 1:03}.html": maps(row).titled(f"Patient {id}")
         for row, id in enumerate(explained.patients)
         if id in people.labels
     }

@@ -93,12 +93,21 @@ class Html:
         about = {"monosem": self.role, "exhibits": self.exhibits()}
         return f"<style>{STYLE}</style>{self.block}", about
 
-    def document(self, title: str) -> str:
-        """A page of its own."""
-        head = f'<meta charset="utf-8"><title>{escape(title)}</title>'
-        body = f"<h1>{escape(title)}</h1><style>{STYLE}</style>{self.block}"
-        look = "font-family: sans-serif; max-width: 60em; margin: auto"
-        return f'<!doctype html><html lang="en">{head}<body style="{look}">{body}</body></html>'
+    def document(self, title: str, style: str = "") -> str:
+        """A page of its own, which needs no other file, has no script, and can load nothing."""
+        policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+        return (
+            '<!doctype html><html lang="en"><meta charset="utf-8">'
+            '<meta name="viewport" content="width=device-width, initial-scale=1">'
+            '<meta name="color-scheme" content="light dark">'
+            f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
+            f"<title>{escape(title)}</title><style>{STYLE}{style}</style>"
+            f'<body class="ms-sheet"><main class="ms">{self.markup}</main></body></html>'
+        )
+
+    def titled(self, title: str) -> str:
+        """The same, under a heading."""
+        return (Html(f"<h1>{escape(title)}</h1>") + self).document(title)
 
 
 def say(*paragraphs: str) -> Html:

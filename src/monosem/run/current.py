@@ -200,7 +200,7 @@ class Run:
     def save_private_page(self, name: str, content: "Html") -> str:
         """Save what the book may not show, and say where."""
         title = name.rpartition("/")[2].replace("_", " ").capitalize()
-        self.save(file := f"private/{name}.html", content.document(title))
+        self.save(file := f"private/{name}.html", content.titled(title))
         return file
 
     def save_table(self, name: str, tidy: pd.DataFrame) -> pd.DataFrame:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,14 +13,15 @@ from monosem.classifier.activations import Activations
 from monosem.classifier.tokens import field_means
 from monosem.cohorts.levels import Levels
 from monosem.cohorts.study import SMALLEST_COUNT, Cohort
-from monosem.core.storage import load_tensors, save_tensors
+from monosem.core.game import pearson
+from monosem.core.storage import Tensors
 from monosem.sae.model import SparseAutoencoder, TopK
 
 DIFFUSE = "many fields"
 
 
 @dataclass(frozen=True)
-class Names:
+class Names(Tensors):
     """Each unit's field and range of levels. A unit with no name has the empty range."""
 
     field: Int[Tensor, " units"]
@@ -42,28 +42,15 @@ class Names:
             for f, a, b in ranges
         ]
 
-    def save(self, path: Path) -> None:
-        """Everything in one file."""
-        save_tensors(path, vars(self))
-
-    @classmethod
-    def load(cls, path: Path) -> "Names":
-        """What `save` wrote."""
-        return cls(**load_tensors(path)[0])
-
 
 @dataclass(frozen=True)
-class Evidence:
+class Evidence(Tensors):
     """What each unit did in each person's record."""
 
     inside: Float[Tensor, "people units"]  # the mean activation on its own field's span
     total: Float[Tensor, "people units"]  # the same, summed over all fields
     level: Int[Tensor, "people units"]  # of the person's value in the unit's field
     fits: Bool[Tensor, "people units"]  # whether the name describes that value
-
-    def rows(self, rows: list[int]) -> "Evidence":
-        """Some of the people."""
-        return Evidence(*(tensor[rows] for tensor in vars(self).values()))
 
 
 def _cells(sae: SparseAutoencoder, found: Activations, fields: int) -> Iterator[Tensor]:
@@ -72,10 +59,9 @@ def _cells(sae: SparseAutoencoder, found: Activations, fields: int) -> Iterator[
         yield field_means(sae.encode(h), field, fields).cpu()
 
 
-def _correlation(a: Float[Tensor, "people ..."], b: Float[Tensor, "people ..."]) -> Tensor:
+def _correlation(a: Float[Tensor, "people units"], b: Tensor) -> Tensor:
     """Along the people. A side that does not vary marks nothing, and scores zero."""
-    a, b = a - a.mean(0), b - b.mean(0)
-    return (a * b).sum(0) / (a.norm(dim=0) * b.norm(dim=0)).clamp(min=1e-9)
+    return pearson(a.T, b.T).nan_to_num()
 
 
 def name_units(
@@ -137,9 +123,8 @@ def purity(seen: Evidence) -> pd.DataFrame:
 
 def mean_purity(seen: Evidence) -> float:
     """The units' purities, weighted by their activation, so that rare units cannot flatter it."""
-    return float(
-        (seen.inside.sum(0) * _correlation(seen.inside, seen.fits.float())).sum() / seen.total.sum()
-    )
+    correlation = _correlation(seen.inside, seen.fits.float())
+    return float((seen.inside.sum(0) * correlation).sum() / seen.total.sum())
 
 
 def control_dictionaries(

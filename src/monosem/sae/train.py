@@ -14,7 +14,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
 from monosem.core.devices import mixed_precision
-from monosem.core.training import Counted, is_check, resumable, shuffled_batches, trapezoid
+from monosem.core.training import ShuffledBatches, is_check, resumable, trapezoid
 from monosem.sae.model import VARIANTS, SparseAutoencoder, Weight
 from monosem.settings import SAESettings
 
@@ -88,7 +88,7 @@ def train_sae(
     sae.centre, sae.scale = h.mean(0), h.var(0).mean().sqrt()
     schedule = partial(trapezoid, steps=settings.steps, rise=1 / 6, fall=1 / 5)
     trainer = Trainer(sae, settings.learning_rate, schedule)
-    batches = Counted(shuffled_batches(len(h), settings.batch_size, seed))
+    batches = ShuffledBatches(len(h), settings.batch_size, seed)
     steered = {"weight": h.new_tensor(0.3)}
     curve: list[tuple[float, ...]] = []
     state = trainer, batches, steered, curve
