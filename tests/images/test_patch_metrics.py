@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from chapters import chapter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
@@ -23,6 +24,8 @@ from monosem.images.metrics import (
 )
 from monosem.images.models import load_vision_model
 from monosem.stats import Metric
+
+CHAPTER = chapter(82)
 
 
 class Linear(Game):
@@ -126,8 +129,8 @@ def test_tests_pair_by_image_and_a_larger_area_is_worse():
     tests = report.paired_tests(scores, [("new", "old"), ("new", "near")], SCRIPTED)
     verdicts = tests.query("against == 'old'").set_index("metric").verdict.to_dict()
     assert verdicts == {"saco": "better", "correlation": "better", "pixel_flipping": "worse"}
-    assert report.wins(tests, "new") == ["correlation"]
-    assert report.verdicts(tests, "new", "old").endswith("; worse on Pixel flipping")
+    assert CHAPTER.wins(tests, "new") == ["correlation"]
+    assert CHAPTER.verdicts(tests, "new", "old").endswith("; worse on Pixel flipping")
 
 
 def test_intervals_are_students_and_undefined_values_are_counted():

@@ -1,24 +1,19 @@
 import pandas as pd
 import pytest
 import torch
+from chapters import chapter
 from pictures import toy_patch_saes, write_images
 from sklearn.metrics import r2_score
 from torch.optim.lr_scheduler import ConstantLR
 
 from monosem.errors import UserError
 from monosem.images.models import load_vision_model
-from monosem.images.saes import (
-    Plan,
-    best_plan,
-    patch_quality,
-    patch_tokens,
-    token_stream,
-    train_patch_saes,
-)
+from monosem.images.saes import Plan, patch_quality, patch_tokens, token_stream, train_patch_saes
 from monosem.sae.model import LayerNormed, SparseAutoencoder
 from monosem.sae.train import Trainer
 from monosem.settings import PatchSAESettings
 
+CHAPTER = chapter(80)
 SETTINGS = PatchSAESettings(steps=60, batch_size=32, buffer=4)
 
 
@@ -121,4 +116,4 @@ def test_a_stronger_penalty_trades_variance_for_sparsity_whoever_shares_the_stre
 def test_the_sweep_takes_the_best_sae_that_has_no_dead_feature():
     figures = {"explained_variance": [0.99, 0.8, 0.9, None], "dead_share": [0.01, 0, 0, 0]}
     quality = pd.DataFrame({"layer": 3, "l1": [1, 2, 3, 4], "learning_rate": 0.1} | figures)
-    assert best_plan(quality) == Plan(3, 3, 0.1)
+    assert CHAPTER.best_plan(quality) == Plan(3, 3, 0.1)

@@ -4,6 +4,7 @@ from math import comb
 
 import pandas as pd
 import pytest
+from chapters import chapter
 
 from monosem.cohorts.disclosure import publishable
 from monosem.judge.endpoint import Endpoint, Reply
@@ -13,7 +14,6 @@ from monosem.judge.results import (
     first_replies,
     pair_table,
     score_panels,
-    verdict,
 )
 from monosem.judge.rounds import (
     TEMPLATE_TOKENS,
@@ -26,6 +26,7 @@ from monosem.judge.rounds import (
 )
 from monosem.settings import JudgeSettings
 
+CHAPTER = chapter(70)
 COLUMNS = {"attr1": ("teo", "position"), "attr2": ("teo", "sae")}
 
 
@@ -125,7 +126,9 @@ def test_telling_highlights_beat_chance_and_random_ones_and_others_do_not(experi
     assert (blunt.right, blunt.unparsed, blunt.rounds, blunt.p) == (0, 12, 12, 1)
     assert by.right["none", "text_only"] == by.right["attr1", "highlights_with_text"] == 12
     assert tests.p[1] == pytest.approx(2 * 0.5 ** tests.wins[1])
-    assert "random ones for TEO, SAE (Binary, in distribution)." in verdict(scores, tests, COLUMNS)
+    assert "random ones for TEO, SAE (Binary, in distribution)." in CHAPTER.verdict(
+        scores, tests, COLUMNS
+    )
     assert "12 of 12" in score_panels(scores, COLUMNS, len(scores)).markup
 
 
@@ -136,8 +139,8 @@ def test_a_server_that_always_says_group_one_is_at_chance(experiment, serve):
     tail = sum(comb(6, k) * 2 ** (6 - k) for k in range(lucky, 7)) / 3**6
     assert len(server.seen) == 6 * 7
     assert scores.p.tolist() == pytest.approx([tail] * 7)
-    assert "No method's" in verdict(scores, against_random(answers), COLUMNS)
-    spent = verdict(scores.assign(cut=1), against_random(answers), COLUMNS)
+    assert "No method's" in CHAPTER.verdict(scores, against_random(answers), COLUMNS)
+    spent = CHAPTER.verdict(scores.assign(cut=1), against_random(answers), COLUMNS)
     assert f"{len(scores)} were cut short: raise judge.answer_tokens" in spent
 
 
@@ -146,7 +149,7 @@ def test_a_restricted_page_has_no_result_of_under_five_people(experiment, restri
     scores, tests = (publishable(f(answers)) for f in (against_chance, against_random))
     assert "Too few" in score_panels(scores, COLUMNS, 7).markup
     assert "Too few" in pair_table(tests, COLUMNS, 2).markup
-    assert not re.search(r"\d", verdict(scores, tests, COLUMNS))
+    assert not re.search(r"\d", CHAPTER.verdict(scores, tests, COLUMNS))
 
 
 def test_replies_are_shown_as_text(experiment):

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 import torch
+from chapters import chapter
 from scipy import stats
 from toys import Additive, numbers_of, toy_classifier, toy_cohort
 
@@ -15,15 +16,10 @@ from monosem.classifier.model import randomised
 from monosem.classifier.tokens import cut_shares
 from monosem.core.game import area, deletion_curve
 from monosem.metrics.audit import OnTokenIds, quantus_stability
-from monosem.metrics.faithfulness import (
-    even_counts,
-    rank_similarity,
-    retest_change,
-    share_on,
-    swap_fields,
-)
+from monosem.metrics.faithfulness import swap_fields
 from monosem.settings import AttributionSettings, FaithfulnessSettings
 
+CHAPTER = chapter(57)
 COHORT = toy_cohort()
 
 
@@ -32,7 +28,7 @@ def test_the_curves_follow_each_explanations_order():
     tokens = model.tokenize(COHORT.records()[4:5])
     patient = Patient(model, tokens, fit_reference(model, COHORT, settings, 0), settings, 0)
     phi, target = torch.tensor([[0.1, -3, 2, 0.5], [4, 3, 2, 1]]), model(tokens).argmax()
-    game, counts = ToReference(patient), even_counts(4, 8)
+    game, counts = ToReference(patient), CHAPTER.even_counts(4, 8)
     deletion, insertion = (
         deletion_curve(game, phi, counts, insert)[..., target] for insert in (False, True)
     )
@@ -48,7 +44,7 @@ def test_the_curves_follow_each_explanations_order():
 
 
 def test_the_area_allows_for_uneven_steps():
-    counts = even_counts(10, 4)
+    counts = CHAPTER.even_counts(10, 4)
     assert (counts[0], counts[-1], len(counts)) == (0, 10, 5)
     assert area((torch.tensor(counts) / 10) ** 1, counts).item() == pytest.approx(0.5)
 
@@ -56,12 +52,14 @@ def test_the_area_allows_for_uneven_steps():
 def test_rank_similarity_is_the_size_of_spearmans_correlation():
     a, b = torch.randn(2, 5, 9, generator=torch.Generator().manual_seed(0)).round(decimals=1)
     expected = [abs(stats.spearmanr(*pair).statistic) for pair in zip(a, b, strict=True)]
-    assert rank_similarity(a, b).tolist() == pytest.approx(expected)
+    assert CHAPTER.rank_similarity(a, b).tolist() == pytest.approx(expected)
 
 
 def test_the_retested_field_may_move_freely():
     phi, unchanged = torch.tensor([[3.0, 4.0]]), torch.tensor([[True, False]])
-    assert retest_change(phi, torch.tensor([[2.0, -9.0]]), unchanged).item() == pytest.approx(0.2)
+    assert CHAPTER.retest_change(
+        phi, torch.tensor([[2.0, -9.0]]), unchanged
+    ).item() == pytest.approx(0.2)
 
 
 def test_reliance_is_each_fields_true_effect_and_zero_for_an_ignored_one():
@@ -70,8 +68,8 @@ def test_reliance_is_each_fields_true_effect_and_zero_for_an_ignored_one():
     relied = relied.drops.mean(-1)
     effects = (numbers_of(people) - numbers_of(donors).mean(0)) * Additive.weights
     np.testing.assert_allclose(relied, effects, atol=0.05)
-    assert share_on(relied, torch.tensor([False, True, False, False])).tolist() == [0, 0]
-    assert share_on(torch.tensor([[-1.0, 3.0]]), torch.tensor([True, False])).item() == 0.25
+    assert CHAPTER.share_on(relied, torch.tensor([False, True, False, False])).tolist() == [0, 0]
+    assert CHAPTER.share_on(torch.tensor([[-1.0, 3.0]]), torch.tensor([True, False])).item() == 0.25
 
 
 def test_those_who_score_and_those_who_teach_are_different_training_patients():

@@ -1,9 +1,12 @@
 import pandas as pd
 import pytest
 import torch
+from chapters import chapter
 from optimizers.synthetic import JITTER, ROUTE, TRAIN
 
-from monosem.optimizers.average import channels, rank_weights, unit_range
+from monosem.optimizers.average import channels, unit_range
+
+CHAPTER = chapter(50)
 
 
 def test_unit_range_keeps_signs_and_zeros():
@@ -17,13 +20,15 @@ def test_weights_are_mean_ranks_as_shares_of_one():
     for kept, (method, jitter) in zip((8, 4, 2), JITTER.items(), strict=True):
         own = (torch.arange(15) < kept) * (1 + jitter * torch.arange(3.0)[:, None])
         scores[method, ROUTE] = own.expand(len(TRAIN), -1, -1)
-    weights = rank_weights(TRAIN.with_scores(scores), list(JITTER), ROUTE)
+    weights = CHAPTER.rank_weights(TRAIN.with_scores(scores), list(JITTER), ROUTE)
     assert weights.tolist() == pytest.approx([7 / 18, 6 / 18, 5 / 18])
 
 
 def test_a_method_with_undefined_metrics_weighs_least():
     silent = {("silent", ROUTE): torch.zeros_like(TRAIN.scores["wild", ROUTE])}
-    weights = rank_weights(TRAIN.with_scores(TRAIN.scores | silent), ["silent", *JITTER], ROUTE)
+    weights = CHAPTER.rank_weights(
+        TRAIN.with_scores(TRAIN.scores | silent), ["silent", *JITTER], ROUTE
+    )
     assert weights.idxmin() == "silent"
     assert weights.sum() == pytest.approx(1)
 

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
+from chapters import chapter
 from optimizers.synthetic import HELD_OUT, JITTER, ROUTE, TRAIN
 from scipy.optimize import minimize
 from toys import Additive, numbers_of, toy_classifier, toy_cohort, toy_sae
@@ -16,8 +17,7 @@ from monosem.metrics.faithfulness import Swaps, swap_fields
 from monosem.metrics.scores import gini
 from monosem.optimizers.average import on_simplex, quadratic_weights
 from monosem.optimizers.feo import FEO, Readings, read_people, train_feo
-from monosem.optimizers.queries import ask, fit_lookup, training_passes
-from monosem.optimizers.train import printed_terms
+from monosem.optimizers.queries import ask, fit_lookup
 from monosem.settings import AttributionSettings, FaithfulnessSettings, FEOSettings
 
 COHORT = toy_cohort(600)
@@ -68,7 +68,7 @@ def test_the_published_cost_of_training_is_what_the_encoder_reads_at_most():
         ask(model, people, 100, 0.5, 0)
         read_people(model, people, reference, {"position": None}, sizes, 0)
     # A swap that gives a record that was read before costs nothing.
-    assert 0.9 < sum(read) / training_passes(100, len(people))["feo"] <= 1
+    assert 0.9 < sum(read) / chapter(52).training_passes(100, len(people))["feo"] <= 1
 
 
 def test_a_query_records_the_fall_that_its_swap_causes():
@@ -152,8 +152,8 @@ def test_the_quadratic_aggregate_shuns_an_unstable_method_and_an_unfaithful_one(
 
 
 def test_eq_33_as_printed_prefers_the_less_stable_explanation():
-    scores = HELD_OUT.scores
+    scores, printed = HELD_OUT.scores, chapter(72).printed_terms
     steady, wild = (
-        printed_terms(scores[m, ROUTE], scores[m, ROUTE], HELD_OUT, 1) for m in ("steady", "wild")
+        printed(scores[m, ROUTE], scores[m, ROUTE], HELD_OUT, 1) for m in ("steady", "wild")
     )
     assert wild["ris"] < steady["ris"] and wild["ros"] < steady["ros"]

@@ -3,20 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from chapters import chapter
 from optimizers.synthetic import ROUTE, synthetic
 from toys import toy_cohort
 
-from monosem.optimizers.maps import (
-    correct_scores,
-    pc1_lead,
-    pca_map,
-    straightness,
-    subgroup_shares,
-    umap_map,
-)
-from monosem.report.maps import ClassViews, colour_key, linearity_verdict, umap_grid
+from monosem.optimizers.maps import correct_scores, pca_map, straightness, umap_map
+from monosem.report.maps import ClassViews, colour_key, umap_grid
 from monosem.report.page import say
 from monosem.settings import MapSettings
+
+CHAPTER = chapter(65)
 
 
 def frame(values):
@@ -61,19 +57,22 @@ def test_the_lead_is_over_the_best_defined_rival_and_within_each_class():
     line = np.repeat([[1.0, 2, 3, 4], [4, 1, 3, 2]], 5, axis=0)  # a line in each class alone
     rivals = [noise(10, 4), noise(10, 4) ** 2, -line]
     best = max(np.mean([pca_map(frame(p), 8)[1] for p in np.split(r, 2)]) for r in rivals[:2])
-    lead = pc1_lead([line, *rivals], np.repeat([0, 1], 5), 8, np.arange(10))
+    lead = CHAPTER.pc1_lead([line, *rivals], np.repeat([0, 1], 5), 8, np.arange(10))
     assert lead == pytest.approx(1 - best)
 
 
 def test_with_no_positive_score_the_shares_are_undefined():
     points, share = pca_map(frame(-np.abs(noise(5, 4))), components=8)
     assert np.isnan(share)
-    assert subgroup_shares(points.assign(subgroup="a"), [], 0.6).value.isna().all()
+    assert CHAPTER.subgroup_shares(points.assign(subgroup="a"), [], 0.6).value.isna().all()
 
 
 def test_a_share_counts_the_subgroups_fields_at_or_above_the_threshold():
     points = pd.DataFrame({"subgroup": list("aaab"), "pc1": [1, 0.6, 0.59, 0]})
-    assert subgroup_shares(points, [], 0.6).to_numpy().tolist() == [["a", 2 / 3, 3], ["b", 0, 1]]
+    assert CHAPTER.subgroup_shares(points, [], 0.6).to_numpy().tolist() == [
+        ["a", 2 / 3, 3],
+        ["b", 0, 1],
+    ]
 
 
 @pytest.mark.parametrize("patients", [3, 4, 5, 40])
@@ -116,7 +115,7 @@ def test_the_claim_holds_only_if_teo_umap_also_beats_the_random_control(random, 
     values = {"activation": 0.5, "teo": 0.6, "teo_umap": 0.9, "random": random}
     checks = pd.DataFrame({"method": list(values), "value": list(values.values())})
     checks = checks.assign(task="binary", route="sae", metric="pc1_share", **{"class": "a"})
-    assert verdict in linearity_verdict(checks, ["activation"])
+    assert verdict in CHAPTER.linearity_verdict(checks, ["activation"])
 
 
 def test_a_small_class_is_not_drawn_and_its_tab_says_why():

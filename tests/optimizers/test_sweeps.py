@@ -1,16 +1,10 @@
 import pandas as pd
 import pytest
+from chapters import chapter
 
-from monosem.optimizers.sweeps import (
-    TERMS,
-    group_candidates,
-    lambda_candidates,
-    rate_candidates,
-    standings,
-)
-from monosem.report.scores import choice
 from monosem.settings import OptimizerSettings, load_settings
 
+CHAPTER = chapter(55)
 BASE = OptimizerSettings()
 
 
@@ -21,13 +15,13 @@ def curves(**candidates):
         (candidate, *where, 8, metric, sign * value)
         for candidate, values in candidates.items()
         for where, sign in signs.items()
-        for metric, value in zip([*TERMS, "loss"], values, strict=True)
+        for metric, value in zip([*CHAPTER.TERMS, "loss"], values, strict=True)
     ]
     return pd.DataFrame(rows, columns=["candidate", "step", "part", "n", "metric", "value"])
 
 
 def chosen(**candidates):
-    return standings(curves(**candidates)).query("chosen").candidate.item()
+    return CHAPTER.standings(curves(**candidates)).query("chosen").candidate.item()
 
 
 def test_the_best_mean_rank_on_validation_patients_wins_whatever_the_loss():
@@ -43,18 +37,20 @@ def test_a_tie_goes_to_the_nearest_to_the_average():
 
 
 def test_the_answer_says_when_no_candidate_beats_a_constant():
-    result = standings(curves(a=(0, 0, 0.1, 3, 0), b=(1, 1, 0.5, 2, 0), c=[float("nan")] * 5))
+    result = CHAPTER.standings(
+        curves(a=(0, 0, 0.1, 3, 0), b=(1, 1, 0.5, 2, 0), c=[float("nan")] * 5)
+    )
     expected = "For x, no candidate beats a constant; the nearest is b, whereas the book uses a."
-    assert choice("x", result, used="a") == expected
+    assert CHAPTER.choice("x", result, used="a") == expected
 
 
 def test_group_sizes_that_give_the_same_groups_are_one_candidate():
-    assert list(group_candidates(BASE, [2, 4, 10], patients=24)) == [
+    assert list(CHAPTER.group_candidates(BASE, [2, 4, 10], patients=24)) == [
         "no UMAP",
         "2× batch (12)",
         "4× batch = 10× batch = whole cohort (24)",
     ]
-    large = group_candidates(BASE, [4, 10], patients=120)
+    large = CHAPTER.group_candidates(BASE, [4, 10], patients=120)
     assert list(large) == ["no UMAP", "4× batch (24)", "10× batch (60)", "whole cohort (120)"]
     assert [c.constrained for c in large.values()] == [False, True, True, True]
     assert large["whole cohort (120)"].settings.umap.batches * BASE.batch_size >= 120
@@ -63,9 +59,9 @@ def test_group_sizes_that_give_the_same_groups_are_one_candidate():
 @pytest.mark.parametrize(
     "candidates",
     [
-        rate_candidates(BASE, [2e-2, 2e-5]),
-        lambda_candidates(BASE, [(0.3, 0.2, 0.25, 0.25)]),
-        dict(list(group_candidates(BASE, [1, 3], patients=30).items())[1:]),
+        CHAPTER.rate_candidates(BASE, [2e-2, 2e-5]),
+        CHAPTER.lambda_candidates(BASE, [(0.3, 0.2, 0.25, 0.25)]),
+        dict(list(CHAPTER.group_candidates(BASE, [1, 3], patients=30).items())[1:]),
     ],
 )
 def test_a_sweep_holds_the_books_settings_and_says_how_to_ask_for_each_candidate(candidates):

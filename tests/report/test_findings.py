@@ -1,8 +1,11 @@
 import math
 
 import pytest
+from chapters import chapter
 
-from monosem.report.claims import claim, effect, reading, with_verdicts
+from monosem.report.claims import claim, with_verdicts
+
+CHAPTER = chapter(75)
 
 
 def row(low, high, n=40):
@@ -18,13 +21,13 @@ def row(low, high, n=40):
     ],
 )
 def test_a_findings_words_follow_its_interval(interval, said):
-    assert reading(row(*interval), "it is {} so", "more", "less") == said
+    assert CHAPTER.reading(row(*interval), "it is {} so", "more", "less") == said
 
 
 def test_a_loss_of_stability_is_a_factor_above_one():
-    said = effect(row(-math.log(8), -math.log(2)), "{}", as_factor=True)
+    said = CHAPTER.effect(row(-math.log(8), -math.log(2)), "{}", as_factor=True)
     assert said == "4.00 (95% interval 2.00 to 8.00)"
 
 
 def test_a_finding_about_too_few_restricted_people_has_no_number(restricted):
-    assert effect(row(1, 2, n=4), "{}") == "Too few patients have a value."
+    assert CHAPTER.effect(row(1, 2, n=4), "{}") == "Too few patients have a value."

@@ -3,17 +3,11 @@ from math import log
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
+from chapters import chapter
 
-from monosem.report.claims import (
-    best_of,
-    claim,
-    measures,
-    paired_claim,
-    resampled_claim,
-    scorecard,
-    with_verdicts,
-)
+from monosem.report.claims import claim, paired_claim, resampled_claim, scorecard, with_verdicts
 
+CHAPTER = chapter(75)
 CLAIMS = pd.concat(
     [
         claim("B.1", "<i>a</i>", "m", 1.0, (0.1, 2.0), 30),
@@ -56,8 +50,8 @@ def test_a_claim_of_stability_is_the_paired_gain_in_mean_log_ris_and_ros():
     values |= {("position", "ris"): [4, 4, 4], ("position", "ros"): [4, 2, 1]}
     rows = [(*key, f"p{i}", value) for key, own in values.items() for i, value in enumerate(own)]
     scores = pd.DataFrame(rows, columns=["route", "metric", "patient", "value"])
-    tested = measures(scores.assign(seed=0, task="binary", split="iid", method="teo"))
+    tested = CHAPTER.measures(scores.assign(seed=0, task="binary", split="iid", method="teo"))
     sides = [("teo", "sae")], [("teo", "position")]
     assert paired_claim(tested, "stability", "", "", *sides).effect.item() == pytest.approx(log(2))
-    assert best_of(tested, "stability", [*sides[1], *sides[0]], "binary") == sides[0]
+    assert CHAPTER.best_of(tested, "stability", [*sides[1], *sides[0]], "binary") == sides[0]
     assert "Not tested" in paired_claim(tested, "stability", "", "", *sides, split="ood").measure[0]

@@ -1,24 +1,26 @@
 import pytest
 import torch
+from chapters import chapter
 from toys import toy_classifier, toy_cohort, toy_sae
 
 from monosem.classifier.activations import activations
 from monosem.sae.model import VARIANTS, SparseAutoencoder
 from monosem.sae.quality import explained_variance, reconstruct, sae_quality
-from monosem.sae.train import recovery, superposition, toy_settings, train_sae
+from monosem.sae.train import train_sae
 
-H, PLANTED = superposition(features=64, width=32, active=3, tokens=20_000, seed=5)
+CHAPTER = chapter(28)
+H, PLANTED = CHAPTER.superposition(features=64, width=32, active=3, tokens=20_000, seed=5)
 
 
 @pytest.fixture(scope="module", params=VARIANTS)
 def trained(request):
     """Trained far from the origin and at a large scale, as an encoder's states can be."""
-    return train_sae(40 * H + 300, toy_settings(request.param, active=3), seed=0)[0]
+    return train_sae(40 * H + 300, CHAPTER.toy_settings(request.param, active=3), seed=0)[0]
 
 
 def test_each_variant_recovers_the_planted_features(trained):
-    assert (recovery(PLANTED, trained.decoder) > 0.9).float().mean() >= 0.95
-    assert recovery(PLANTED, torch.randn(len(trained.decoder), 32)).max() < 0.9
+    assert (CHAPTER.recovery(PLANTED, trained.decoder) > 0.9).float().mean() >= 0.95
+    assert CHAPTER.recovery(PLANTED, torch.randn(len(trained.decoder), 32)).max() < 0.9
 
 
 def test_each_variant_ends_near_its_target_sparsity_with_unit_directions(trained):

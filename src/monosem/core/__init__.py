@@ -3,7 +3,7 @@
 from monosem import offer
 
 _NAMES = {
-    "game": "area",
+    "game": "area spearman",
     "seeds": "derive generator",
 }
 __getattr__, __dir__, __all__ = offer(__name__, _NAMES)

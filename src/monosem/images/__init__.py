@@ -6,8 +6,8 @@ _NAMES = {
     "maps": "Recipe feature_maps peaks random_map strongest_features",
     "metrics": "Search faithfulness_correlation pixel_flipping probed saco score_maps",
     "models": "fine_tune_images load_vision_model own_classes",
-    "saes": "Plan best_plan patch_quality train_patch_saes",
+    "saes": "Plan patch_quality train_patch_saes",
     "views": "differences feature_figure means_table paired_tests provenance sae_table "
-    "side_by_side summary verdicts wins word",
+    "side_by_side summary word",
 }
 __getattr__, __dir__, __all__ = offer(__name__, _NAMES)

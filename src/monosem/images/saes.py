@@ -132,14 +132,3 @@ def patch_quality(
         for plan, (error, squares, total, firings) in sums.items()
     ]
     return pd.DataFrame(rows)
-
-
-def best_plan(quality: pd.DataFrame) -> Plan:
-    """Section C: the highest explained variance with no dead feature, or else with the fewest."""
-    trained = quality.dropna()
-    if trained.empty:
-        raise UserError("Every SAE diverged. Lower images.sae.learning_rates.")
-    best = trained.sort_values(["dead_share", "explained_variance"], ascending=[True, False]).iloc[
-        0
-    ]
-    return Plan(int(best.layer), float(best.l1), float(best.learning_rate))

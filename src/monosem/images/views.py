@@ -197,21 +197,6 @@ def differences(tests: pd.DataFrame, metrics: Metrics) -> Html:
     return effects(pairs, metrics, "images") + tests_table(pairs, metrics)
 
 
-def verdicts(tests: pd.DataFrame, method: str, against: str) -> str:
-    """How one pair's tests fell, in words."""
-    pair = tests[(tests.method == method) & (tests.against == against)]
-    found = pair.groupby("verdict").metric.agg(lambda own: " and ".join(map(name, own)))
-    if len(found) == 1:
-        return f"{found.index[0]} on every metric"
-    return "; ".join(f"{v} on {found[v]}" for v in ("better", "worse", "undecided") if v in found)
-
-
-def wins(tests: pd.DataFrame, method: str) -> list[str]:
-    """The metrics on which a method is better than everything that it was tested against."""
-    better = (tests[tests.method == method].verdict == "better").groupby(tests.metric).all()
-    return list(better.index[better])
-
-
 def _predicted(subject: Subject) -> str:
     return subject.classifier.classes[subject.backward().target].partition(",")[0]
 

@@ -151,23 +151,3 @@ def first_replies(
         caption = f"The judge's unchecked words in the first round. It was not told that {key}."
         drawn[name(*experiment)] = captioned(tabs(replies), caption)
     return tabs(drawn)
-
-
-def verdict(scores: pd.DataFrame, tests: pd.DataFrame, columns: Mapping[str, Key]) -> str:
-    """What the rows that may be shown add up to."""
-    if scores.empty:
-        return "Its experiments hold too few people for their results to be shown."
-    tally = "; ".join(f"{name(c).lower()}, {r} of {n}" for c, r, n, _ in totals(scores).to_numpy())
-    clear = tests[(tests.q < ALPHA) & (tests.wins > tests.losses)]
-    winners = [f"{name(*columns[t.column])} ({name(t.task, t.split)})" for t in clear.itertuples()]
-    cut = f" {scores.cut.sum()} were cut short: raise judge.answer_tokens." * bool(scores.cut.any())
-    return (
-        f"Its right answers were: {tally}. Of its {scores.rounds.sum()} replies, "
-        f"{scores.unparsed.sum()} could not be parsed.{cut} "
-        f"{(scores.q < ALPHA).sum()} of {len(scores)} tests beat chance at q < {ALPHA}. "
-        + (
-            f"Highlights did better than random ones for {'; '.join(winners)}."
-            if winners
-            else "No method's highlights were shown to do better than random ones."
-        )
-    )

@@ -4,8 +4,7 @@ from monosem import offer
 
 _NAMES = {
     "audit": "OnTokenIds POSITIONS quantus_stability",
-    "faithfulness": "agreement completeness_error deletion_and_insertion even_counts "
-    "rank_similarity retest_change share_on swap_fields",
-    "scores": "METRICS patient_rows same_prediction score_table",
+    "faithfulness": "agreement completeness_error deletion_and_insertion swap_fields",
+    "scores": "METRICS paper_metrics patient_rows same_prediction score_table",
 }
 __getattr__, __dir__, __all__ = offer(__name__, _NAMES)

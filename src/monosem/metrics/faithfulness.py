@@ -19,14 +19,11 @@ from monosem.core.game import (
     log_odds,
     pearson,
     random_subsets,
-    spearman,
 )
 from monosem.core.seeds import generator
 from monosem.core.storage import Tensors
 from monosem.settings import AttributionSettings, FaithfulnessSettings
 from monosem.stats import Key
-
-Fields = Float[Tensor, "patients fields"]
 
 
 @dataclass(frozen=True)
@@ -72,11 +69,6 @@ def swap_fields(
     return Swaps(torch.stack(masks), torch.stack(drops))
 
 
-def even_counts(fields: int, intervals: int) -> list[int]:
-    """Evenly spaced counts of fields, from none to all."""
-    return torch.linspace(0, fields, min(fields, intervals) + 1).round().long().tolist()
-
-
 def deletion_and_insertion(
     people: Cohort,
     explained: Explanations,
@@ -93,23 +85,6 @@ def deletion_and_insertion(
         both = [deletion_curve(game, phi, counts, insert) for insert in (False, True)]
         curves.append(torch.stack(both, 1)[..., patient.target])
     return dict(zip(explained.scores, torch.stack(curves, 1), strict=True))
-
-
-def share_on(phi: Fields, chosen: Bool[Tensor, " fields"]) -> Float[Tensor, " patients"]:
-    """The chosen fields' part of the absolute attribution."""
-    return phi[:, chosen].abs().sum(1) / phi.abs().sum(1)
-
-
-def rank_similarity(phi: Fields, other: Fields) -> Float[Tensor, " patients"]:
-    """|Spearman's ρ|. The sign is dropped, since two models may predict opposite classes."""
-    return spearman(phi, other).abs()
-
-
-def retest_change(
-    phi: Fields, again: Fields, unchanged: Bool[Tensor, "patients fields"]
-) -> Float[Tensor, " patients"]:
-    """‖φ − φ′‖ / ‖φ‖, where the numerator leaves out the retested field, which should move."""
-    return ((phi - again) * unchanged).norm(dim=1) / phi.norm(dim=1)
 
 
 def agreement(explained: Explanations, route: str) -> pd.DataFrame:

@@ -11,29 +11,13 @@ from torch import Tensor
 
 from monosem.attribution.explanations import Explanations
 from monosem.metrics.faithfulness import Swaps
-from monosem.metrics.scores import METRICS, paper_metrics, same_prediction
+from monosem.metrics.scores import same_prediction
 from monosem.stats import Key
 
 
 def unit_range(scores: Float[Tensor, "... tokens"]) -> Float[Tensor, "... tokens"]:
     """Scaled into [−1, 1] by the largest magnitude, so that zero stays zero."""
     return scores / scores.abs().amax(-1, keepdim=True).clamp(min=torch.finfo(scores.dtype).tiny)
-
-
-def rank_weights(train: Explanations, methods: Sequence[str], route: str) -> pd.Series:
-    """Each method's mean rank by median RIS, ROS and Gini, best highest, as shares of one."""
-    medians = pd.DataFrame(
-        {
-            method: {
-                metric: values.nanquantile(0.5).item()
-                for metric, values in paper_metrics(train, train.scores[method, route]).items()
-            }
-            for method in methods
-        }
-    ).T
-    goodness = medians.mul({name: METRICS[name].sign for name in medians})
-    ranks = goodness.rank(na_option="top").mean(axis=1)
-    return ranks / ranks.sum()
 
 
 def channels(

@@ -1,7 +1,5 @@
 """Maps of a class's explanations: a UMAP of each field, and a PCA across fields."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 from sklearn.decomposition import PCA
@@ -67,25 +65,9 @@ def pc1_share(phi: np.ndarray, components: int) -> float:
     return float(variances[0] / variances.sum())
 
 
-def pc1_lead(
-    methods: Sequence[np.ndarray], classes: np.ndarray, components: int, rows: np.ndarray
-) -> float:
-    """On some patients, the first method's PC1 share minus the best other's, as class means."""
-    members = [rows[classes[rows] == label] for label in np.unique(classes)]
-    own, *rivals = (np.mean([pc1_share(phi[m], components) for m in members]) for phi in methods)
-    return float(own - np.fmax.reduce(rivals))
-
-
 def _fields_as_points(phi: np.ndarray) -> np.ndarray:
     positive = phi.clip(min=0).T
     return positive / np.where(positive.any(0), positive.max(0), 1)
-
-
-def subgroup_shares(points: pd.DataFrame, by: list[str], threshold: float) -> pd.DataFrame:
-    """Table 6: the share of a subgroup's fields whose scaled PC1 reaches the threshold."""
-    reached = (points.pc1 >= threshold).astype(float).where(points.pc1.notna())
-    grouped = points.assign(value=reached).groupby([*by, "subgroup"], sort=False).value
-    return grouped.agg(value="mean", fields="size").reset_index()
 
 
 def straightness(layout: pd.DataFrame) -> dict[str, float]:

@@ -118,8 +118,3 @@ def fit_lookup(queries: Queries) -> LookupTable:
     ridge.fit(indicator(queries.patient) - indicator(queries.donor), queries.drop.numpy())
     table = torch.from_numpy(ridge.coef_.T).float()
     return LookupTable(columns, table, table[entries].sum(2).mean(0))
-
-
-def training_passes(queries: int, people: int) -> dict[str, int]:
-    """The queries and each person's own record. FEO reads that again, and one neighbour."""
-    return {"feo": queries + 3 * people, "additive": queries + people}

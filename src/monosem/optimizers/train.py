@@ -57,17 +57,10 @@ def loss_terms(
     }
 
 
-def printed_terms(
-    output: Scores, target: Scores, explained: Explanations, variance: float
-) -> dict[str, Tensor]:
-    """Eq. 33 as the paper prints it: 1 / RIS, 1 / ROS, Gini and the plain MSE."""
-    metrics = paper_metrics(explained, output)
-    return {
-        "ris": _mean(1 / metrics["ris"][metrics["ris"] > 0]),
-        "ros": _mean(1 / metrics["ros"][metrics["ros"] > 0]),
-        "density": metrics["gini"].mean(),
-        "similarity": (output - target)[:, 0][explained.field >= 0].square().mean(),
-    }
+def _mean_log(values: Tensor) -> Tensor:
+    # A patient whose neighbours all changed class teaches nothing.
+    logs = values[values > 0].log10()
+    return logs.sum() / max(1, len(logs))
 
 
 def min_max(values: Tensor, dim: int) -> Tensor:
@@ -126,15 +119,6 @@ def umap_term(output: Scores, explained: Explanations, settings: ConstraintSetti
     """A.4's penalty on a group of patients. Features are fields: token positions do not align."""
     u = feature_umap(explained.by_field(output)[:, 0], settings)
     return linear_penalty(u, settings.variance_floor)
-
-
-def _mean_log(values: Tensor) -> Tensor:
-    # A patient whose neighbours all changed class teaches nothing.
-    return _mean(values[values > 0].log10())
-
-
-def _mean(values: Tensor) -> Tensor:
-    return values.sum() / max(1, len(values))
 
 
 class Design(NamedTuple):

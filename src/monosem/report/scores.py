@@ -218,13 +218,3 @@ def standings_table(standings: pd.DataFrame, used: str) -> Html:
     people = "" if shown.empty else f"{count(shown.n.iloc[0])} "
     caption = f"After the last step, on {people}validation patients. Lower is better throughout."
     return table(frame.assign(**{"mean rank": ranks, "note": notes}), caption)
-
-
-def choice(what: str, standings: pd.DataFrame, used: str) -> str:
-    """A sentence on the chosen candidate, and on how it relates to the one that the book uses."""
-    best = standings[standings.chosen].iloc[0]
-    found = f"For {what}, the rule chooses {best.candidate}"
-    if pd.isna(best["rank"]):
-        found = f"For {what}, no candidate beats a constant; the nearest is {best.candidate}"
-    relation = "which the book uses" if best.candidate == used else f"whereas the book uses {used}"
-    return f"{found}, {relation}."

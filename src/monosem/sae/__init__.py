@@ -6,7 +6,7 @@ _NAMES = {
     "export": "saelens_files",
     "model": "VARIANTS",
     "naming": "Names control_dictionaries evidence mean_purity name_units purity",
-    "quality": "ablation mean_features removal_effect sae_quality",
-    "train": "recovery superposition toy_settings train_sae",
+    "quality": "ablation mean_features sae_quality",
+    "train": "train_sae",
 }
 __getattr__, __dir__, __all__ = offer(__name__, _NAMES)

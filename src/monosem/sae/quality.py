@@ -3,7 +3,7 @@
 The SAE's error then stays in place, so with nothing removed the logits are the classifier's own.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import torch
 from jaxtyping import Float, Int
@@ -120,19 +120,8 @@ class DeepAblation:
         return torch.stack(falls).cpu()
 
 
-Ablation = PooledAblation | DeepAblation
-
-
-def ablation(sae: SparseAutoencoder, found: Activations, classifier: Classifier) -> Ablation:
+def ablation(
+    sae: SparseAutoencoder, found: Activations, classifier: Classifier
+) -> PooledAblation | DeepAblation:
     """For the people whose activations these are."""
     return (PooledAblation if classifier.pooled else DeepAblation)(sae, found, classifier)
-
-
-def removal_effect(people: Ablation, sets: Iterable[Removed]) -> dict[str, float]:
-    """How far the last class's log-odds move, and how many predictions change, over these sets."""
-    whole = people.without(torch.zeros(0, dtype=torch.long))
-    odds = torch.stack([people.without(features) for features in sets])
-    return {
-        "Mean |Δ log-odds|": float((odds - whole)[..., -1].abs().mean()),
-        "changed_share": float((odds.argmax(-1) != whole.argmax(-1)).float().mean()),
-    }
