@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 import torch
 from bs4 import BeautifulSoup
+from judge.conftest import serve  # noqa: F401
 from projects import ROOT, build, edit, monosem, write_project
 from reviewer import DESK, PHONE, Reviewer, chromium
 
@@ -334,3 +335,13 @@ def test_an_edit_to_a_drawing_function_redraws_and_retrains_nothing(project):
     tables.write_text(tables.read_text().replace("<thead>", "<thead data-edited>"))
     assert new_work(project, "--only", "20", PYTHONPATH=str(source)) == []
     assert "data-edited" in (project / "run/notebooks/20_fine_tuning.ipynb").read_text()
+
+
+def test_the_judges_chapter_asks_a_server_and_scores_its_replies(project, serve):  # noqa: F811
+    shutil.copy(ROOT / "notebooks/70_gpt_evaluation.ipynb", project / "notebooks")
+    server = serve()
+    judge = "--set", f"judge.url={server.settings.url}", "--set", "judge.model=m"
+    build(project, "--only", "70", *judge)
+    assert server.seen
+    assert pd.read_csv(project / "run/tables/judge.csv").right.any()
+    assert "Its right answers were" in (project / "run/html/index.html").read_text()
