@@ -97,11 +97,11 @@ def book(only: Only = None, **choices: Any) -> None:
 def fetch(only: Only = None, **choices: Any) -> None:
     """Download all that `book` needs with the same choices, for a machine with no network."""
     from monosem.run.fetch import fetch
-    from monosem.run.project import Project, read_notebook
+    from monosem.run.project import Project, read_chapter
 
     project = Project.find()
     paths = [project.notebooks()[project.notebook(only)]] if only else project.notebooks().values()
-    fetch(_choices(**choices), map(read_notebook, paths))
+    fetch(_choices(**choices), map(read_chapter, paths))
     print("Everything is here: with these choices, the book needs no network.", file=sys.stderr)
 
 

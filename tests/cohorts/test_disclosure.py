@@ -7,13 +7,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from projects import ROOT, monosem
+from scipy import stats
 
 from monosem.cohorts.disclosure import count, publishable_scores, rounded, share, stand_in
 from monosem.cohorts.load import load_study
 from monosem.cohorts.study import Step, Study
 from monosem.report.cohorts import field_tests, flow_table, measurements
+from monosem.report.scores import tests_table as paired_table
 from monosem.report.tables import table
 from monosem.settings import RecordSettings
+from monosem.stats import Metric, compare
 
 STUDY = """
 table: table.csv
@@ -113,7 +116,7 @@ def test_the_flow_counts_neither_a_few_people_nor_all_but_a_few(tmp_path):
         return flow_table(stand_in(Study("", False, True, {"iid": cohort}, {}, steps))).people
 
     pages = {tuple(map(str, flow(n, 123 - n))) for n in range(1, 8)}
-    assert pages == {("120", "< 8", "120", "120")}
+    assert pages == {("120", "hidden", "120", "120")}
 
 
 def test_the_stand_in_still_describes_the_classes(tmp_path):
@@ -142,3 +145,24 @@ def test_restricted_counts_are_hidden_or_rounded_in_any_table():
 def test_an_accuracy_does_not_count_the_errors():
     scores = pd.DataFrame({"metric": "accuracy", "value": [1, 51 / 52, 50 / 52, 47 / 52], "n": 52})
     assert publishable_scores(scores).value.tolist() == [1, 1, 1, 0.9]
+
+
+@pytest.mark.usefixtures("restricted")
+def test_a_table_of_paired_tests_does_not_give_its_n():
+    def page(n):
+        gains = stats.zscore(np.arange(n), ddof=1) * n**0.5 / stats.t.isf(0.025, n - 1) + 9
+        sides = {"new": gains, "old": np.zeros(n)}
+        rows = [(m, "sae", "gini", i, v) for m, own in sides.items() for i, v in enumerate(own)]
+        scores = pd.DataFrame(rows, columns=["method", "route", "metric", "patient", "value"])
+        metrics = {"gini": Metric()}
+        tests = compare(scores, [(("new", "sae"), ("old", "sae"))], metrics, by=[])
+        return paired_table(tests, metrics).markup
+
+    assert "9.00 [8.00" in page(9)
+    assert page(9) == page(12)
+
+
+def test_a_total_that_lacks_a_class_says_so(tmp_path):
+    study = load_study(str(write(tmp_path, people()) / "study.yml"), None, RecordSettings(), 0)
+    (said,) = set(stand_in(study).left_out) - set(study.left_out)
+    assert "out of distribution leave out each class of under 8" in said

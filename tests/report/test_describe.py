@@ -29,7 +29,7 @@ def test_the_rank_test_equals_scipys_and_its_effect_is_the_share_of_pairs_won_mi
     (test,) = field_tests(first, second, 0, by_rank=True).itertuples()
     assert test.p == pytest.approx(stats.mannwhitneyu(first.x, second.x).pvalue)
     assert test.effect == pytest.approx((10 - 2) / 12)
-    assert field_tests(first[:15], second, 0, by_rank=True).p.isna().all()
+    assert field_tests(first[:15], second, 0, by_rank=True).empty
 
 
 def test_a_lone_very_old_person_is_drawn_when_the_data_is_public():

@@ -170,3 +170,18 @@ answer(f"Shards of {found['all']}.")
     write_notebook(project, "40_mine", code)
     build(project)
     assert "Shards of [8, 3]." in page(project, "index")
+
+
+def test_an_edit_to_a_readers_own_module_reruns_its_chapter_and_its_jobs(project):
+    write_notebook(project, "40_mine", "import mine\nanswer(f'Mine is {run.call(mine.value)}.')")
+    for value in (1, 22):
+        (project / "notebooks/mine.py").write_text(f"def value():\n    return {value}\n")
+        assert build(project).ran == ["40_mine"]
+        assert f"Mine is {value}." in page(project, "index")
+    assert build(project).ran == []
+
+
+def test_any_kind_of_mistake_in_a_notebook_exits_with_two_and_no_code(project):
+    code = "from monosem.run.manifest import Manifest\nManifest.parse(b'', run.folder)"
+    write_notebook(project, "40_mine", code)
+    assert "import" not in build(project, status=2).stderr

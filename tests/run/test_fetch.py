@@ -11,7 +11,8 @@ import pytest
 from huggingface_hub import constants
 from projects import build, monosem, write_project
 
-from monosem.classifier.revisions import REVISIONS
+from monosem.classifier.encoders import TINY
+from monosem.classifier.revisions import BUILT, REVISIONS
 from monosem.run.fetch import CONFIG, INDEX, TOKENIZER, WEIGHTS, Hub, Unavailable
 
 PINNED, COMMIT = "google/bert_uncased_L-2_H-128_A-2", "a" * 40
@@ -189,3 +190,7 @@ def test_another_commit_than_the_pinned_one_is_offered_and_not_taken(cached):
     folder = cached(["model.safetensors"])
     with pytest.raises(Unavailable, match=f"To use it, name {folder}"):
         Hub().snapshot("lab/m", "b" * 40, [CONFIG, WEIGHTS])
+
+
+def test_no_model_that_is_built_on_the_spot_is_fetched():
+    assert set(BUILT) == {*TINY, "tiny-vit"}

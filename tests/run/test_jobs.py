@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from functools import partial
+from functools import cache, partial
 
 import pytest
 import torch
@@ -149,9 +149,11 @@ def cell(code, **given):
     return names["job"]
 
 
+ONE = cache(lambda: 1)
 CHANGES = {
     "a constant": {"code": "def job(): return time.time_ns(), step() + 2"},
     "a function that it calls": {"step": lambda: 5},
+    "a cached function": {"cached": cache(lambda: 2)},
     "a tensor": {"tensor": torch.ones(3) * 2},
     "a frame": {"people": COHORT.part("test")},
     "a weight": {"model": toy_sae(variant="topk").apply(lambda m: m.decoder.mul_(2))},
@@ -164,6 +166,7 @@ def test_a_job_is_reused_until_anything_that_it_refers_to_changes(kernel, change
     def result(code="def job(): return time.time_ns(), step() + 1", lines=0, **changed):
         given = {"step": int, "tensor": torch.ones(3), "people": COHORT}
         given |= {"model": toy_sae(), "classifier": toy_classifier(COHORT), "names": {"a", "b"}}
+        given["cached"] = ONE
         code = "\n" * lines + code.replace("return", f"{', '.join(given)}; return")
         return kernel().call(cell(code, **given | changed))
 
@@ -193,6 +196,15 @@ def test_a_job_runs_again_once_a_module_that_computes_has_changed(kernel, monkey
     first, real = kernel().call(job), source.module_hash
     assert after_editing("report/spreadsheet.py") == first
     assert after_editing("classifier/model.py") != first
+
+
+@pytest.mark.parametrize("name", ["ALPHA", "summarise"])
+def test_nothing_is_reused_once_a_cell_has_patched_a_module(kernel, monkeypatch, name):
+    job = cell("def job(): return time.time_ns()")
+    first = kernel().call(job)
+    assert kernel().call(job) == first
+    monkeypatch.setattr(f"monosem.stats.{name}", 0.01 if name.isupper() else job)
+    assert kernel().call(job) != first
 
 
 def test_notebooks_get_a_scheduler_only_from_the_command_line(monkeypatch, tmp_path):

@@ -93,6 +93,7 @@ def test_a_command_that_fails_before_a_notebook_has_run_leaves_every_file_as_it_
     build(project)
     before = files(project / "run")
     build(project, "--set", "classifier.encoder=nobody/tpyo", status=2)
+    build(project, "--set", "classifier.encoder=tiny-modrnbert", status=2)
     build(project, "--set", "classifier.epochs=77", status=1)
     own = study(tmp_path / "clinic").cohort
     assert "--replace" in build(project, "--cohort", own, status=2, MAKELEVEL=None).stderr

@@ -157,6 +157,6 @@ def test_the_methods_paragraph_follows_the_settings_and_the_saved_facts(tmp_path
     assert downloads.files == {}
     methods(state, tmp_path, {}, downloads)
     text, tex = (downloads.files[f"downloads/run/methods.{kind}"] for kind in ("txt", "tex"))
-    facts = ["train 10", "test < 8", "encoder bert had been", "layer 5 of 6", "k = 3 ", "seed 7"]
+    facts = ["train 10", "test hidden", "encoder bert had been", "layer 5 of 6", "k = 3 ", "seed 7"]
     assert [fact for fact in facts if fact not in text] == []
     assert ("TEO" in text, r"Ward\_7" in tex) == (False, True)

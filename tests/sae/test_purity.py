@@ -63,11 +63,11 @@ def test_a_unit_that_fires_on_every_field_is_not_named_after_one():
     assert name_units(sae, everywhere, TRAIN, LEVELS).words(COHORT, LEVELS)[0] == "many fields"
 
 
-def cards(restricted, people=TEST):
+def cards(restricted, **changes):
     names, seen = found()
     features = purity(seen).reset_index(names="feature").assign(name="</script><b>", effect=0.5)
     with RULE.set_to(restricted):
-        markup = feature_browser(features, names, seen, people, LEVELS).markup
+        markup = feature_browser(features.assign(**changes), names, seen, TEST, LEVELS).markup
     page = BeautifulSoup(markup, "html.parser")
     assert not page.select("b")
     return json.loads(page.select_one("script[type]").string)
@@ -82,6 +82,14 @@ def test_the_browser_shows_patients_only_of_a_public_cohort():
     counts = [[n for card in own for n in card["histogram"] if n] for own in (public, restricted)]
     assert min(counts[0]) < 5 < min(counts[1])
     assert {n % 5 for n in counts[1]} == {0}
+
+
+def test_a_restricted_card_has_no_share_from_which_a_few_people_follow():
+    public, restricted = ([card["facts"] for card in cards(rule)] for rule in (False, True))
+    assert ["precision" in facts for facts in (public[0], restricted[0])] == [True, False]
+    assert "Purity" in restricted[0]
+    nearly_all = [cards(rule, described=len(TEST) - 3)[0]["facts"] for rule in (False, True)]
+    assert ["Purity" in facts for facts in nearly_all] == [True, False]
 
 
 def test_the_controls_have_the_saes_sparsity_and_the_components_are_the_principal_ones():

@@ -63,7 +63,7 @@ def explain(
     reference: Reference,
     attribution: AttributionSettings,
     seed: int,
-    routes: Collection[str] = (),
+    routes: Collection[str] = ("position",),
     group: str = "",
 ) -> Explanations:
     """Every method's scores by every route, for each person and their neighbours."""
@@ -185,7 +185,7 @@ def count_passes(
     sae: SparseAutoencoder | None,
     reference: Reference,
     attribution: AttributionSettings,
-    routes: Collection[str] = (),
+    routes: Collection[str] = ("position",),
 ) -> pd.DataFrame:
     """The catalogue, with the passes of the trunk that each method alone makes for one patient."""
     first = people.select(people.labels.index[:1])

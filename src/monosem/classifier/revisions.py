@@ -3,6 +3,8 @@
 import shlex
 
 IMAGENET_VIT = "google/vit-base-patch16-224"
+_TINY = ("modernbert", "bert", "roberta", "albert", "distilbert", "vit")
+BUILT = [f"tiny-{kind}" for kind in _TINY]  # on the spot, with no download
 REVISIONS = {
     "sentence-transformers/paraphrase-MiniLM-L3-v2": "4ca70771034acceecb2e72475f72050fcdde4ddc",
     "answerdotai/ModernBERT-base": "8949b909ec900327062f0ebf497f51aef5e6f0c8",

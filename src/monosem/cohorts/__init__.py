@@ -3,7 +3,8 @@
 from monosem import offer
 
 _NAMES = {
-    "disclosure": "RULE count enough made_up publishable publishable_scores share stand_in",
+    "disclosure": "HIDDEN RULE count enough made_up publishable publishable_scores share "
+    "splits_well stand_in total",
     "levels": "fit_levels",
     "load": "load_study",
     "simulator.truth": "UNRELATED",

@@ -21,8 +21,8 @@ from monosem.cohorts.tables.cells import number_text
 from monosem.core.seeds import generator
 
 HIDDEN, STEP = 7, 5  # the largest count that is hidden, and what the others are rounded to
-COUNTED = ("accuracy", "f1", "spliced_accuracy", "changed_share")  # ratios of counts of people
-RANKED = ("roc_auc", "pr_auc")
+# Ratios of counts of people. At chance, PR-AUC is the share of the positive class.
+COUNTED = ("accuracy", "f1", "pr_auc", "spliced_accuracy", "changed_share")
 
 
 @dataclass
@@ -56,6 +56,16 @@ def count(n: int) -> str:
     return f"{rounded(n):,}" if rounded(n) else f"< {HIDDEN + 1}"
 
 
+def total(n: int) -> str:
+    """The same for a count of a stand-in. That may lack a class, so a small one is no bound."""
+    return count(n) if n > HIDDEN or not RULE.holds else "hidden"
+
+
+def splits_well(some: int, n: int) -> bool:
+    """Whether figures may rest on some of `n` people: neither they nor the rest are few."""
+    return min(some, n - some) > HIDDEN or not RULE.holds
+
+
 def share(part: float, n: int) -> float:
     """A share of `n` people, as the ratio of two rounded counts."""
     if not (RULE.holds and math.isfinite(part)):
@@ -78,7 +88,7 @@ def publishable_scores(tidy: pd.DataFrame) -> pd.DataFrame:
     """A model's `value` of each `metric` on `n` people, from which no count follows."""
 
     def coarse(metric: str, value: float, n: int) -> float:
-        if metric in RANKED and RULE.holds:
+        if metric == "roc_auc" and RULE.holds:
             return round(value, 2) if enough(n) else math.nan
         return share(value, n) if metric in COUNTED else value
 
@@ -98,7 +108,12 @@ def stand_in(study: Study) -> Study:
         moved = {
             a.people: b.people for a, b in zip(steps, coarse, strict=True) if a.action == "read"
         }
-    return replace(study, cohorts=cohorts, flow=tuple(flow))
+    lacking = [
+        f"The counts and figures of {c.name} leave out each class of under {HIDDEN + 1} people."
+        for c in cohorts.values()
+        if c.labels.nunique() < len(c.classes)
+    ]
+    return replace(study, cohorts=cohorts, flow=tuple(flow), left_out=(*study.left_out, *lacking))
 
 
 def _coarse_flow(steps: list[Step], kept: int, moved: dict[int, int]) -> list[Step]:

@@ -121,12 +121,12 @@ class Search:
 
     def __init__(self, probes: Iterable[Probed], metrics: Metrics) -> None:
         self.probes, self.metrics = list(probes), metrics
-        self._records: list[pd.DataFrame] = []
+        self._records: dict[tuple[str, bool], pd.DataFrame] = {}
 
     @property
     def record(self) -> pd.DataFrame:
         """A row for each stage, candidate, image and metric."""
-        return pd.concat(self._records, ignore_index=True)
+        return pd.concat(self._records.values(), ignore_index=True)
 
     def rank(
         self, stage: str, candidates: Sequence[Recipe], only: str | None = None
@@ -166,4 +166,6 @@ class Search:
     ) -> None:
         about = pd.DataFrame([asdict(r) | {"layers": str([*r.layers])} for r in recipes.values()])
         about = about.assign(stage=stage, chosen=about.index == chosen)
-        self._records.append(scores.join(about, on="method").drop(columns="method"))
+        self._records[stage, chosen is None] = scores.join(about, on="method").drop(
+            columns="method"
+        )

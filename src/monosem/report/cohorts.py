@@ -8,12 +8,12 @@ import pandas as pd
 import seaborn as sns
 from scipy import stats
 
-from monosem.cohorts.disclosure import HIDDEN, RULE, count
+from monosem.cohorts.disclosure import HIDDEN, RULE, count, total
 from monosem.cohorts.study import UNKNOWN, Cohort, Record, Study
 from monosem.report.figures import figure, one_legend, palette, panels
 from monosem.report.names import name
 from monosem.report.page import Html, say
-from monosem.report.tables import counted, number, numbers, p_value, table, wide
+from monosem.report.tables import number, numbers, p_value, table, wide
 from monosem.stats import benjamini_hochberg
 
 _ROLES = {"age": ("age", "number"), "sex": ("sex|gender", "category")}
@@ -29,13 +29,13 @@ def flow_table(study: Study) -> pd.DataFrame:
         fields = f"{len(step.fields)}" if step.fields else ""
         if step.fields and step.action in ("dropped", "changed"):
             fields += f": {', '.join(step.fields)}"
-        people = counted(step.people) if step.people else ""
+        people = numbers(value=total(step.people)) if step.people else ""
         rows.append((step.cohort, step.action, step.reason, people, fields))
     for task in [task for task, definition in study.tasks.items() if definition.balanced]:
         everybody = study.cohorts["iid"]
         spare = len(everybody) - len(study.cohort(task, "iid", seed=0))  # the same for any seed
         why = f"Left out of one task ({name(task)}), to balance its classes"
-        rows.append((everybody.name, "set aside", why, counted(spare), ""))
+        rows.append((everybody.name, "set aside", why, numbers(value=total(spare)), ""))
     return pd.DataFrame(rows, columns=["cohort", "step", "why", "people", "fields"])
 
 
@@ -56,7 +56,8 @@ def class_counts(study: Study, seed: int) -> pd.DataFrame:
 
 def counts_table(counts: pd.DataFrame) -> Html:
     """Classes against parts."""
-    parts = wide(counts.assign(n=counts.n.map(counted)), ["task", "split", "class"], "part", "n")
+    cells = [numbers(value=total(n)) for n in counts.n]
+    parts = wide(counts.assign(n=cells), ["task", "split", "class"], "part", "n")
     rounding = " Totals are sums of rounded counts, without the hidden ones." * RULE.holds
     caption = f"People in each class and part.{rounding}"
     return table(parts[[*parts.columns.drop("all"), "all"]], caption)
@@ -97,16 +98,16 @@ def field_tests(
     for field in first.columns.intersection(second.columns):
         a, b = first[field].dropna(), second[field].dropna()
         levels = pd.concat([a, b]).nunique()
-        if min(len(a), len(b)) < 2 or levels < 2:
+        if min(len(a), len(b)) < (_FEWEST_ROUNDED if by_rank else 2) or levels < 2:
             continue
         row: dict[str, object] = {"field": field, "n": min(len(a), len(b))}
-        measured = pd.api.types.is_float_dtype(a) and levels > 2  # a tick box's mean is a count
+        measured = pd.api.types.is_float_dtype(a)
         if measured and by_rank:
             u, p = stats.mannwhitneyu(b, a)
             for side, values in enumerate((a, b), 1):
                 row |= {f"{key}_{side}": values.quantile(q) for key, q in _QUARTILES.items()}
             rows.append(row | {"test": "rank", "effect": 2 * u / len(a) / len(b) - 1, "p": p})
-        elif measured:
+        elif measured and levels > 2:  # a tick box is a category
             sides = (a.mean(), a.std(), len(a)), (b.mean(), b.std(), len(b))
             test = stats.ttest_ind_from_stats(*sides[0], *sides[1], equal_var=False)
             spread = np.sqrt((a.var() + b.var()) / 2)
@@ -121,8 +122,6 @@ def field_tests(
             rows.append(row | {"test": "Fisher", "effect": effect, "p": p})
     summary = [f"{key}_{side}" for side in "12" for key in (_QUARTILES if by_rank else _MOMENTS)]
     tests = pd.DataFrame(rows, columns=["field", "test", "n", *summary, "effect", "p"])
-    if by_rank:
-        tests["p"] = tests.p.where(tests.n >= _FEWEST_ROUNDED)
     return tests.assign(q=benjamini_hochberg(tests.p))
 
 
@@ -134,7 +133,7 @@ def _figure(value: float) -> str:
 def field_table(tests: pd.DataFrame, cohort: Cohort, sides: tuple[str, ...]) -> Html:
     """The tests, with a summary of each side."""
     if tests.empty:
-        return say("The two groups have no field that can be compared.")
+        return say("The two groups have no field that can be compared, or too few people.")
     wording = {field.name: field.wording for field in cohort.fields}
     cells = [tests.field, tests.field.map(wording).fillna(tests.field)]
     keys = _MOMENTS if "mean_1" in tests else _QUARTILES
@@ -148,9 +147,9 @@ def field_table(tests: pd.DataFrame, cohort: Cohort, sides: tuple[str, ...]) -> 
     summary = "Mean ± SD. The effect is Cohen's d"
     if "median_1" in tests:
         summary = (
-            "Median [quartiles]. All figures come from counts rounded to 5, so a group of under "
-            f"{_FEWEST_ROUNDED} gets no p, and a field in which few people differ is left out. The "
-            "effect is the rank-biserial correlation"
+            "Median [quartiles]. All figures come from counts rounded to 5, so a field is left "
+            f"out if a group has under {_FEWEST_ROUNDED} values or few people differ. The effect "
+            "is the rank-biserial correlation"
         )
     caption = (
         f"{summary} for a number (second group minus first), and Cramér's V for a category. With "
@@ -177,7 +176,8 @@ def demographics(cohort: Cohort) -> pd.DataFrame:
 
 def age_and_sex(counts: pd.DataFrame, cohort: Cohort) -> Html:
     """The share of each class in each band of age, and of each sex."""
-    shown = counts[counts.n > HIDDEN] if RULE.holds else counts
+    large = counts.groupby(["field", "class"]).n.transform("sum") >= _FEWEST_ROUNDED
+    shown = counts[large & (counts.n > HIDDEN)] if RULE.holds else counts
     if shown.empty:
         return say("There is no age or sex to show: no such field, or too few people.")
     roles = [role for role in ("age", "sex") if role in set(shown.field)]
@@ -190,5 +190,8 @@ def age_and_sex(counts: pd.DataFrame, cohort: Cohort) -> Html:
         label = "age (years; five-year bands, by their start)" if role == "age" else role
         ax.set(xlabel=label, ylabel="share of the class")
     one_legend(fig)
-    hidden = " The counts are rounded, and the smallest bars are left out." * RULE.holds
+    hidden = RULE.holds * (
+        f" The counts are rounded, and the {HIDDEN} youngest and oldest count in the nearest band. "
+        f"The smallest bars are left out, and so are classes of under {_FEWEST_ROUNDED}."
+    )
     return figure(fig, f"{cohort.name}: {count(len(cohort))} people.{hidden}")

@@ -11,7 +11,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
 
-from monosem.cohorts.disclosure import RULE, enough, rounded, share
+from monosem.cohorts.disclosure import HIDDEN, RULE, enough, rounded, share, splits_well
 from monosem.cohorts.levels import Levels
 from monosem.cohorts.study import SMALLEST_COUNT, Cohort
 from monosem.report.figures import DIVERGING, figure, one_legend, palette, panels
@@ -82,11 +82,11 @@ def feature_browser(
         fired = active[active > 0]
         top = float(f"{1.1 * fired.mean() + 2.5 * fired.std():.2g}")  # a maximum is one person's
         counts = np.histogram(fired.clip(max=top), BARS, (0, top))[0].tolist()
-        tested = row.described > 0 and enough(row.hits)
-        named = (
-            f"Purity {number(row.purity)}, precision {percent(row.precision)}, "
-            f"recall {percent(share(row.recall, row.described))}. "
-        )
+        tested = row.described > 0 and splits_well(row.described, len(people))
+        # For a feature that fires evenly, precision is the exact share of the described people.
+        precision = f"precision {percent(row.precision)}, " * (not RULE.holds)
+        recall = percent(share(row.recall, row.described))
+        named = f"Purity {number(row.purity)}, {precision}recall {recall}. "
         facts = (
             f"{named * tested}{percent(row.field_share)} of its activation is on this field. "
             f"Where it fires, it adds {number(row.effect)} to the log-odds of {people.classes[-1]}."
@@ -121,7 +121,7 @@ def _top_people(active: np.ndarray, people: Cohort, field: int) -> list[str]:
 
 def _top_levels(active: np.ndarray, level: np.ndarray, levels: Levels) -> list[str]:
     means = pd.Series(active).groupby(level).agg(mean="mean", fired=np.count_nonzero)
-    shared = means[means.fired >= SMALLEST_COUNT].drop(-1, errors="ignore")
+    shared = means[means.fired > HIDDEN].drop(-1, errors="ignore")
     return [
         f"{number(mean)} on average for {levels.name(own, own)}"
         for own, mean in shared["mean"].nlargest(EXAMPLES).items()

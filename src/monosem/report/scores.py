@@ -1,12 +1,13 @@
 """Explanations' metrics, paired tests, costs and training curves, as figures and tables."""
 
+import math
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import seaborn as sns
 
-from monosem.cohorts.disclosure import count, publishable
+from monosem.cohorts.disclosure import RULE, count, publishable
 from monosem.report.figures import curves, figure, log_axis, one_legend, palette, panels
 from monosem.report.names import in_method_order, name, named
 from monosem.report.page import TOO_FEW, Html, by_split, say, tabs
@@ -68,7 +69,7 @@ def box_plots(scores: pd.DataFrame, metrics: Metrics, against: str = "") -> Html
     if any(metric.logged for metric in metrics.values()):
         caption += " A perfectly stable explanation, such as the constant, is off the log axes."
     if lacking := int(scores.value.isna().sum()):
-        caption += f" Undefined values left out: {count(lacking)}."
+        caption += f" Undefined values left out: {'some' if RULE.holds else lacking}."
     return figure(fig, caption)
 
 
@@ -107,7 +108,7 @@ def tests_table(tests: pd.DataFrame, metrics: Metrics) -> Html:
     if tests.method.nunique() == 1 and tests.against.nunique() > 1:  # one method against many
         keys = ["against", "against_route"]
     caption = (
-        "d is Cohen's, and r the rank-biserial correlation. "
+        "d is Cohen's. " * (not RULE.holds) + "r is the rank-biserial correlation. "
         f"q is adjusted over this family's {tests.p_wilcoxon.count()} tests."
     )
 
@@ -115,10 +116,14 @@ def tests_table(tests: pd.DataFrame, metrics: Metrics) -> Html:
         shown = named(publishable(in_method_order(part[part.metric == key])))
         frame = shown[[*keys, "verdict"]].rename(columns={"against_route": "route"})
         frame["difference [95% CI]"] = list(map(interval, shown.difference, shown.low, shown.high))
-        frame[["d", "r", "t"]] = shown[["d", "r", "t"]]
-        frame["q\u00a0(t)"] = shown.q_t.map(p_value)
-        frame["W"] = shown.w.map("{:g}".format).mask(shown.w.isna(), "undefined")
-        frame["q\u00a0(W)"] = shown.q_wilcoxon.map(p_value)
+        if RULE.holds:  # d, t, W and an exact q would each give n away
+            frame["r"] = shown.r.round(1)
+            frame["q\u00a0(t)"], frame["q\u00a0(W)"] = _level(shown.q_t), _level(shown.q_wilcoxon)
+        else:
+            frame[["d", "r", "t"]] = shown[["d", "r", "t"]]
+            frame["q\u00a0(t)"] = shown.q_t.map(p_value)
+            frame["W"] = shown.w.map("{:g}".format).mask(shown.w.isna(), "undefined")
+            frame["q\u00a0(W)"] = shown.q_wilcoxon.map(p_value)
         frame["n"] = [counted(row.n) + undefined(row.undefined) for row in shown.itertuples()]
         logs = " of natural logs" * metric.logged
         return table(frame, f"{direction(key, metric)}. Paired differences{logs}. {caption}")
@@ -127,6 +132,11 @@ def tests_table(tests: pd.DataFrame, metrics: Metrics) -> Html:
         return tabs({name(key): of_metric(part, key, m) for key, m in deciding(metrics).items()})
 
     return by_split(tests, by_metric) if "task" in tests else by_metric(tests)
+
+
+def _level(q: pd.Series) -> pd.Series:
+    levels = pd.cut(q, [0, 0.01, 0.05, math.inf], False, ["< 0.01", "< 0.05", "≥ 0.05"])
+    return levels.astype(object).fillna("undefined")
 
 
 def effects(tests: pd.DataFrame, metrics: Metrics, whom: str = "patients") -> Html:

@@ -10,7 +10,7 @@ from monosem.run.cluster import check_cluster
 from monosem.run.execute import execute
 from monosem.run.fetch import fetch
 from monosem.run.manifest import CHECKPOINTS, Manifest
-from monosem.run.project import Project, check_imports, read_notebook, why_stale
+from monosem.run.project import Project, read_chapter, why_stale
 from monosem.run.site import book_sources, build_site, withdraw_public_book
 from monosem.run.start import Choices, is_run, start_run
 
@@ -19,9 +19,7 @@ def build_book(choices: Choices, only: str | None = None) -> Path:
     """The path of the finished book's front page."""
     project, folder = Project.find(), choices.folder
     paths, wanted = project.notebooks(), project.notebook(only) if only else None
-    notebooks = {name: read_notebook(path) for name, path in paths.items()}
-    for name, notebook in notebooks.items():
-        check_imports(paths[name], notebook)
+    notebooks = {name: read_chapter(path) for name, path in paths.items()}
     asked = [notebooks[wanted]] if wanted else notebooks.values()
 
     @cache

@@ -24,10 +24,9 @@ from monosem.run.processes import tether
 from monosem.run.project import (
     TEMPLATE,
     Project,
-    check_imports,
     code_cells,
     code_hash,
-    read_notebook,
+    read_chapter,
 )
 from monosem.run.start import Choices, start_run
 
@@ -117,9 +116,13 @@ def execute(source: Path, notebook: NotebookNode, manifest: Manifest, choices: C
     )
 
 
+def _kinds(error: type[Exception]) -> list[str]:
+    return [error.__name__, *(name for kind in error.__subclasses__() for name in _kinds(kind))]
+
+
 def _failure(source: Path, error: papermill.PapermillExecutionError) -> Exception:
     where = f"{source.name}, cell {error.cell_index + 1}"
-    if error.ename == UserError.__name__:
+    if error.ename in _kinds(UserError):
         return UserError(f"{error.evalue}\n(in {where})")
     lines = "\n".join(f"    {line}" for line in error.source.splitlines())
     trace = "\n".join(error.traceback[-3:-1]) if sys.stderr.isatty() else ""
@@ -141,7 +144,7 @@ def open_lab(choices: Choices, arguments: Sequence[str]) -> NoReturn:
     if project.root == TEMPLATE:
         raise UserError("There are no notebooks here to edit. `monosem init` copies them out.")
     for path in project.notebooks().values():
-        check_imports(path, read_notebook(path))
+        read_chapter(path)
     with start_run(choices) as manifest:
         environment = kernel_environment(choices, manifest)
     # This environment's kernel comes before any other that is registered under the same name.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nbformat import NotebookNode
 
-from monosem.classifier.revisions import IMAGENET_VIT, REVISIONS, conversion
+from monosem.classifier.revisions import BUILT, IMAGENET_VIT, REVISIONS, conversion
 from monosem.cohorts.load import source_files
 from monosem.errors import UserError
 from monosem.images.folders import load_images
@@ -161,7 +161,7 @@ def fetch(choices: Choices, notebooks: Iterable[NotebookNode]) -> None:
             return None
         if Path(name).is_dir():
             return Path(name)
-        if name.startswith("tiny-") and "/" not in name:  # built on the spot
+        if name in BUILT:
             return None
         try:
             folder = hub.snapshot(name, REVISIONS.get(name, "main"), [CONFIG, *parts])

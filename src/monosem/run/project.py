@@ -76,8 +76,9 @@ def read_notebook(path: Path) -> NotebookNode:
         raise UserError(f"{path} is not a valid notebook ({error}). Restore or mend it.") from None
 
 
-def check_imports(path: Path, notebook: NotebookNode) -> None:
-    """A copy that an earlier `monosem init` made is told by the modules that it imports."""
+def read_chapter(path: Path) -> NotebookNode:
+    """A notebook to run. A copy from an earlier `monosem init` is told by what it imports."""
+    notebook = read_notebook(path)
     code = "\n".join(cell.source for cell in code_cells(notebook))
     for module in re.findall(r"^(?:from|import) monosem\.([\w.]+)", code, re.MULTILINE):
         file = PACKAGE.joinpath(*module.split("."))
@@ -87,6 +88,7 @@ def check_imports(path: Path, notebook: NotebookNode) -> None:
                 "`monosem init` copied it, move notebooks/ and book/ aside, run `monosem init` "
                 "again, and make your edits in the new copies."
             )
+    return notebook
 
 
 def code_cells(notebook: NotebookNode) -> list[NotebookNode]:
@@ -114,7 +116,7 @@ def why_stale(name: str, notebook: NotebookNode, manifest: Manifest, folder: Pat
             return f"{sources.get(section, f'the setting {section}')} changed"
     for file, digest in receipt.modules.items():
         if module_hash(file) != digest:
-            return f"monosem/{file} changed"
+            return f"{Path(file).name if Path(file).is_absolute() else f'monosem/{file}'} changed"
     for pattern, names in receipt.listings.items():
         if listing(folder, pattern) != names:
             return f"the files {pattern} changed"

@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from monosem.classifier.revisions import REVISIONS
-from monosem.cohorts.disclosure import RULE, count, stand_in
+from monosem.cohorts.disclosure import RULE, stand_in, total
 from monosem.core.files import value_hash
 from monosem.report import latex
 from monosem.report.names import name
@@ -215,13 +215,14 @@ def _people(folder: Path) -> Iterator[str]:
     for split, cohort in study.cohorts.items():
         with RULE.set_to(study.restricted):
             sizes = ", ".join(
-                f"{part} {count(n)}" for part, n in cohort.parts.value_counts().items()
+                f"{part} {total(n)}" for part, n in cohort.parts.value_counts().items()
             )
         yield (
             f"The cohort {name(split)}, {cohort.name}, had {len(cohort.fields)} fields and the "
             f"classes {', '.join(cohort.classes)}, and was split by person "
             f"({'in rounded counts, ' * study.restricted}{sizes or 'too few to be counted'})."
         )
+    yield from study.left_out
     for task, definition in study.tasks.items():
         classes = " against ".join(reversed(definition.classes["iid"]))
         yield f"The task “{name(task)}” was {classes}{', balanced' * definition.balanced}."

@@ -199,7 +199,8 @@ class Trial:
         if missing := {name: method for name, method in methods.items() if name not in found}:
             new = self.run.map(partial(job, methods=missing), people)
             for name in missing:
-                found[name] = new.only([name])
+                listed = {key for key in methods if key != name}
+                found[name] = new.only(new.only([name]).scores.keys() - listed)
                 work.keep(paths[name], (found[name], work.trace.modules | loaded_modules()))
         scores = {key: s for name in methods for key, s in found[name].scores.items()}
         return next(iter(found.values())).with_scores(scores)

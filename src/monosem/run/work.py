@@ -1,12 +1,10 @@
 """Finished work, kept under a fingerprint of the code and the values that it came from."""
 
 import hashlib
-import inspect
 import pickle
-import sysconfig
 from collections.abc import Mapping
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType, SimpleNamespace
+from types import CodeType, SimpleNamespace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -14,14 +12,12 @@ import cloudpickle
 import torch
 from torch import Tensor, nn
 
-from monosem.core.files import file_hash
 from monosem.core.storage import has_format, pack, read_packed, unpack, write_packed
 from monosem.errors import UserError
 from monosem.run.manifest import Trace
-from monosem.run.source import PACKAGE, computes, loaded_modules, module_hash
+from monosem.run.source import computes, is_patched, loaded_modules, module_hash
 
 Outcome = tuple[Any, dict[str, str | None]]  # a result, and the modules that it may depend on
-LIBRARIES = tuple(map(sysconfig.get_path, ["stdlib", "purelib", "platlib"]))
 
 
 class Work:
@@ -33,7 +29,7 @@ class Work:
 
     def path(self, *parts: Any) -> Path | None:
         """Where the result of these is kept, or None if it cannot be told from another's."""
-        if not _is_current(loaded_modules()):  # edited under a running kernel
+        if not _is_current(loaded_modules()) or is_patched():  # the files do not say what runs
             return None
         try:
             name = self.fingerprint([self.circumstances, parts])
@@ -81,11 +77,8 @@ class Work:
                 if part not in self.models:
                     self.models[part] = self.fingerprint(_model_state(part))
                 return self.models[part]
-            if isinstance(part, FunctionType | ModuleType | type):
-                # A reader's own module is pickled by its name alone.
-                file = getattr(inspect.getmodule(part), "__file__", None)
-                if file and not file.startswith((*LIBRARIES, str(PACKAGE))):
-                    digest.update(str(file_hash(Path(file))).encode())
+            if hasattr(type(part), "cache_clear"):  # pickled by its name alone
+                return [part.__wrapped__]
             return None
 
         class Hasher(cloudpickle.Pickler):

@@ -4,6 +4,7 @@ import io
 import pickle
 import tempfile
 import warnings
+from functools import cache
 from typing import Any
 
 import cloudpickle
@@ -70,6 +71,8 @@ def pickled_job(job: Job) -> tuple[bytes, list[Any]]:
         def reducer_override(self, part: Any) -> Any:
             if type(part) is Tensor and not part.is_cpu:
                 return part.cpu().__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+            if hasattr(type(part), "cache_clear") and part.__module__ == "__main__":
+                return cache, (part.__wrapped__,)  # a worker cannot import it by its name
             return super().reducer_override(part)
 
     Pickler(file := io.BytesIO()).dump(job)
