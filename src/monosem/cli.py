@@ -184,7 +184,7 @@ def new(
     try:
         print(summary(load_own(read_study_file(Path("The draft"), draft), 0)), file=sys.stderr)
     except UserError as error:
-        print(f"The draft cannot be used yet. {error}", file=sys.stderr)
+        raise UserError(f"The draft was printed, but cannot be used yet. {error}") from None
 
 
 def _print(text: str) -> None:

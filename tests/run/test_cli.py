@@ -76,10 +76,10 @@ def test_new_and_prepare_end_with_the_same_account_of_the_table(tmp_path):
     assert monosem("prepare", "--cohort", tmp_path / "study.yml").stderr.endswith(drafted.stderr)
 
 
-def test_new_prints_a_draft_that_needs_an_answer_and_says_so(tmp_path):
+def test_new_prints_a_draft_that_needs_an_answer_and_fails_with_the_question(tmp_path):
     people = {"id": range(40), "dx": ["well", "ill"] * 20, "x": [-1, *range(39)]}
     pd.DataFrame(people).to_csv(tmp_path / "t.csv", index=False)
-    drafted = monosem("new", tmp_path / "t.csv", "--label", "dx")
+    drafted = monosem("new", tmp_path / "t.csv", "--label", "dx", status=2)
     (tmp_path / "study.yml").write_text(drafted.stdout)
     refused = monosem("prepare", "--cohort", tmp_path / "study.yml", status=2)
     assert '`missing: ["-1"]`' in drafted.stderr and '`missing: ["-1"]`' in refused.stderr
