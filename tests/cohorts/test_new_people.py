@@ -174,16 +174,25 @@ def measured(table, load_table):
     [
         ("Age", 64.1, "64"),
         ("Age", 64.9, "65"),
-        ("Age", ">89", "89"),
+        ("Age", ">89.7", ">89"),
         ("dose", 0.4567, "0.46"),
         ("change", -0.04, "0"),
-        ("change", "<0.26", "0.3"),
+        ("change", "<0.04", "<0.1"),
+        ("dose", "≤0.07", "<=0.07"),
         ("falls", "never", "0"),
     ],
 )
 def test_a_new_number_is_written_as_training_wrote_its_field(name, cell, value, measured):
     table, study = measured
     assert read(table[5:6].assign(**{name: cell}), study)[name].item() == value
+
+
+def test_a_bound_is_unusual_unless_training_met_it(measured):
+    table, study = measured
+    values = read(table[5:8].assign(change=["<-2", "<1", ">9"]), study)[["change"]]
+    found = unusual_values(values, study.cohorts["iid"], Layout(**study.layout))
+    assert found.problem.tolist() == ["a bound that training never met", "above the training range"]
+    assert found.training[0] == "<-2 to 3.2"
 
 
 def test_somebody_from_the_cohort_keeps_their_own_decimals(measured):

@@ -1,11 +1,18 @@
 """Codes, words and bounds among numbers, and columns that name somebody."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn import datasets
 
+from monosem.attribution.groups import retested
+from monosem.classifier.quality import logistic_probabilities
+from monosem.cohorts.disclosure import stand_in
+from monosem.cohorts.levels import fit_levels
 from monosem.errors import UserError
+from monosem.report.cohorts import measurements
 
 UNKNOWN = "unknown"
 MMSE = [30] * 12 + [*range(18, 30)] * 3
@@ -83,12 +90,34 @@ def test_a_word_of_unclear_meaning_is_asked_about(word, table, load_table):
     assert written(load_table, table, cells, more=f'    codes: {{"{word}": 0}}')[0] == "0"
 
 
-@pytest.mark.parametrize(("cell", "value"), [("<5", "5"), ("≥ 90", "90"), ("90+", "90")])
-def test_a_bound_leaves_the_column_a_number(cell, value, table, load_table, steps):
+@pytest.mark.parametrize(
+    ("cell", "value"), [("<5", "<5"), ("≤ 0.50", "<=0.5"), ("≥ 90", ">=90"), ("90+", ">=90")]
+)
+def test_a_bound_keeps_its_sign_and_leaves_the_column_a_number(
+    cell, value, table, load_table, steps
+):
     study = load_table(table.assign(x=[cell, *range(10, 39)] * 2))
     cohort = study.cohorts["iid"]
     assert (cohort.fields[-1].kind, cohort.values["x"].iloc[0]) == ("number", value)
     assert steps(study, "bound")[0].people == 2
+
+
+def test_whatever_computes_with_a_bound_takes_its_number(table, load_table):
+    study = load_table(table.assign(x=["<5"] * 30 + [*range(10, 35)] + [">90"] * 5))
+    bounded = study.cohorts["iid"]
+    plain = replace(bounded, values=bounded.values.replace({"x": {"<5": "5", ">90": "90"}}))
+    assert measurements(bounded).equals(measurements(plain))
+    assert (logistic_probabilities(bounded, bounded) == logistic_probabilities(plain, plain)).all()
+    described = [stand_in(replace(study, cohorts={"iid": c})).cohorts for c in (bounded, plain)]
+    assert described[0]["iid"].values.equals(described[1]["iid"].values)
+    levels = fit_levels(bounded)[-1]
+    assert levels.name(*[levels.of(bounded.values["x"])[0]] * 2) == "5 or less"
+    assert retested(bounded, bounded, 0).values["x"][:30].eq("<5").all()
+
+
+def test_a_measure_that_is_mostly_under_its_limit_is_a_number(table, load_table):
+    study = load_table(table.assign(x=["<5"] * 56 + [6, 9, 14, 31]))
+    assert study.cohorts["iid"].fields[-1].kind == "number"
 
 
 def test_a_bound_among_a_few_options_is_one_of_them(table, load_table):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from monosem.cohorts.disclosure import made_up
-from monosem.cohorts.study import UNKNOWN, Cohort, Study
+from monosem.cohorts.study import UNKNOWN, Cohort, Study, numbers_of
 from monosem.cohorts.tables.cells import number_text
 from monosem.core.seeds import derive, generator
 from monosem.settings import PatientSettings
@@ -62,7 +62,7 @@ def retested(people: Cohort, fitting: Cohort, seed: int) -> Cohort:
     """
     ranges = {}
     for name in [field.name for field in people.fields if field.kind == "number"]:
-        numbers = fitting.values[name][fitting.values[name] != UNKNOWN].astype(float)
+        numbers = numbers_of(fitting.values[name]).dropna()
         if (numbers % 1 == 0).all():
             ranges[name] = numbers.min(), numbers.max()
     values, kept = people.values.copy(), []
@@ -71,6 +71,7 @@ def retested(people: Cohort, fitting: Cohort, seed: int) -> Cohort:
             (name, float(own[name]) + step)
             for name, (low, high) in ranges.items()
             for step in (-1, 1)
+            if own[name][0] not in "<>"  # a bound has no next number
             if own[name] != UNKNOWN and low <= float(own[name]) + step <= high
         ]
         if moves:

@@ -11,7 +11,7 @@ from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from monosem.cohorts.study import UNKNOWN, Cohort
+from monosem.cohorts.study import UNKNOWN, Cohort, numbers_of
 
 
 def classification_quality(targets: Sequence[int], probabilities: np.ndarray) -> dict[str, float]:
@@ -49,7 +49,7 @@ def logistic_probabilities(train: Cohort, people: Cohort) -> np.ndarray:
 
     def design(cohort: Cohort) -> pd.DataFrame:
         values = cohort.values.reindex(columns=train.values.columns, fill_value=UNKNOWN)
-        return values[words].join(values[numbers].apply(pd.to_numeric, errors="coerce"))
+        return values[words].join(values[numbers].apply(numbers_of))
 
     imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
     columns = make_column_transformer(

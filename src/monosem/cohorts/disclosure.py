@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from monosem.cohorts.assemble import SHARES
-from monosem.cohorts.study import SMALLEST_COUNT, UNKNOWN, Cohort, Field, Step, Study
+from monosem.cohorts.study import SMALLEST_COUNT, UNKNOWN, Cohort, Field, Step, Study, numbers_of
 from monosem.cohorts.tables.cells import number_text
 from monosem.core.seeds import generator
 
@@ -152,7 +152,7 @@ def _without_the_rare(known: pd.Series, kind: str) -> pd.Series:
         counts = known.value_counts().sort_index()
         common = known.where(known.map(counts) > HIDDEN, counts.idxmax())
         return common.sort_values() if counts.max() > HIDDEN else known[:0]
-    numbers = known.astype(float).sort_values()
+    numbers = numbers_of(known).sort_values()
     numbers = numbers.clip(numbers.iloc[HIDDEN], numbers.iloc[-1 - HIDDEN])
     low, middle, high = numbers.quantile([0.25, 0.5, 0.75], interpolation="nearest")
     # Two significant figures, or more where the people differ by less, as years of birth do.

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from monosem.cohorts.study import UNKNOWN, Field
+from monosem.cohorts.study import UNKNOWN, Field, numbers_of
 from monosem.cohorts.tables.cells import each, header_key, value_key
 
 AGREEMENT = 0.97  # a copy with a few typing errors is still a copy
@@ -28,7 +28,7 @@ def leak(field: Field, values: pd.Series, labels: pd.Series) -> str | None:
         return None
     counts = values.groupby([values, labels]).size().unstack(fill_value=0)
     if field.kind == "number" and len(counts) > max(MOST_CODES, labels.nunique()):
-        if len(values) >= PEOPLE_FOR_A_CUT and _ranges_are_apart(values.astype(float), labels):
+        if len(values) >= PEOPLE_FOR_A_CUT and _ranges_are_apart(numbers_of(values), labels):
             return "Restates the label: the classes are ranges of this number"
         return _COPY if _are_codes_of_classes(counts) else None
     # Diagnostic codes are finer than the classes, and clinics' coding slips more than typing does.
@@ -50,7 +50,7 @@ def is_proxy(field: Field, values: pd.Series, labels: pd.Series, label: str) -> 
     counts = counts.drop(UNKNOWN, errors="ignore")
     measured = field.kind == "number" and len(counts) > MOST_CODES
     if measured:
-        counts = counts.iloc[np.argsort(counts.index.astype(float))]
+        counts = counts.iloc[np.argsort(numbers_of(counts.index.to_series()))]
     elif len(counts) > len(values) / 10:
         return False
     everybody = counts.to_numpy().sum(axis=1)

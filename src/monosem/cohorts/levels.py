@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from monosem.cohorts.study import SMALLEST_COUNT, UNKNOWN, Cohort, Field
+from monosem.cohorts.study import SMALLEST_COUNT, UNKNOWN, Cohort, Field, numbers_of
 from monosem.cohorts.tables.cells import number_text
 
 BINS = 12
@@ -29,7 +29,7 @@ class Levels:
         levels = column.map(places).fillna(-1).to_numpy(dtype=int, copy=True)
         if self.bins:
             known = (column != UNKNOWN).to_numpy()
-            levels[known] = np.searchsorted(self.cuts, column[known].astype(float))
+            levels[known] = np.searchsorted(self.cuts, numbers_of(column[known]))
         return levels
 
     def ranges(self) -> list[tuple[int, int]]:
@@ -63,7 +63,7 @@ def _levels(field: Field, column: pd.Series) -> Levels:
     named = column if field.kind == "category" else column[column == UNKNOWN]
     counts = named.value_counts().sort_index()
     words = tuple(counts.index[counts >= SMALLEST_COUNT])
-    numbers = column[column != UNKNOWN].astype(float) if field.kind == "number" else pd.Series()
+    numbers = numbers_of(column).dropna() if field.kind == "number" else pd.Series()
     if len(numbers) < SMALLEST_COUNT:
         return Levels((), 0, words, ())
     holders, cuts = numbers.value_counts(), list[float]()
@@ -74,6 +74,7 @@ def _levels(field: Field, column: pd.Series) -> Levels:
         below = (numbers <= cut) & (numbers > (cuts[-1] if cuts else -np.inf))
         if min(below.sum(), (numbers > cut).sum()) >= SMALLEST_COUNT:
             cuts.append(cut)
-    held = numbers.groupby(np.searchsorted(cuts, numbers)).unique()
-    only = tuple(float(values[0]) if len(values) == 1 else None for values in held)
+    held = column[numbers.index].groupby(np.searchsorted(cuts, numbers)).unique()
+    # A bound is no one value, so its bin is named as a range.
+    only = tuple(float(v[0]) if len(v) == 1 and v[0][0] not in "<>" else None for v in held)
     return Levels(tuple(cuts), len(cuts) + 1, words, only)

@@ -13,12 +13,17 @@ UNKNOWN = "unknown"  # how a missing value is written; the text is never imputed
 
 @dataclass(frozen=True)
 class Field:
-    """One column of a cohort. Values of a `number` field parse as floats, or are UNKNOWN."""
+    """One column of a cohort. Read the values of a `number` field with `numbers_of`."""
 
     name: str
     wording: str
     subgroup: str
     kind: Literal["number", "category", "text"]
+
+
+def numbers_of(values: pd.Series) -> pd.Series:
+    """A number field's values as floats: NaN if unknown, and 5 for a bound such as <5 or >=5."""
+    return values.astype(str).str.lstrip("<>=").replace(UNKNOWN, "nan").astype(float)
 
 
 class Span(NamedTuple):

@@ -13,7 +13,7 @@ from monosem.cohorts.disclosure import (
     RULE,
     count,
 )
-from monosem.cohorts.study import UNKNOWN, Cohort, Record, Study
+from monosem.cohorts.study import UNKNOWN, Cohort, Record, Study, numbers_of
 from monosem.report.figures import figure, one_legend, palette, panels
 from monosem.report.names import name
 from monosem.report.page import Html, say
@@ -87,7 +87,7 @@ def measurements(cohort: Cohort) -> pd.DataFrame:
             named = any(re.search(rf"(^|\s)({words})(\W+years\W*)?$", t, re.I) for t in texts)
             if named and field.kind == kind and role not in columns:
                 label = role
-        columns[label] = values.astype(float) if field.kind == "number" else values
+        columns[label] = numbers_of(values) if field.kind == "number" else values
     return pd.DataFrame(columns, cohort.labels.index)
 
 

@@ -20,7 +20,8 @@ _OTHER_MARK = str.maketrans(".,", ",.")
 _MONTH_NAMES = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 # These can mean nothing else among numbers or dates. Among categories, "-" may be a result.
 _NO_NUMBER = re.compile(r"[-–—.?]*|n/?a|nan|null|none|missing|#[a-z/0]+[!?]?")
-BOUND = re.compile(r"^[<>≤≥]=? ?|(?<=\d) ?\+$")  # as in <5 and 90+
+BOUND = re.compile(r"^([<>]=?|[≤≥]) ?|(?<=\d) ?\+$")  # as in <5 and 90+
+_SIGNS = {"≤": "<=", "≥": ">=", "+": ">="}
 TIME_OF_DAY = re.compile(r"[ T]\d\d?:\d\d[\d:.+\- APMZUTCapm]*$")
 Readings = tuple[str | None, str | None]  # under two conventions; None where one does not allow it
 
@@ -70,17 +71,19 @@ def each(column: pd.Series, function: Callable[[Any], Any]) -> pd.Series:
 
 
 def read_number(cell: str) -> Readings:
-    """With a decimal point, and with a decimal comma. A bound is read as its number."""
+    """With a decimal point, and with a decimal comma. A bound keeps its sign, in ASCII."""
     if _SIMPLE.fullmatch(cell):
         return cell, None if "." in cell else cell
-    cell = BOUND.sub("", unicodedata.normalize("NFKC", cell).replace("\u2212", "-"))
-    return _number(cell), _number(cell.translate(_OTHER_MARK))
+    cell = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
+    sign = bound[0].strip() if (bound := BOUND.search(cell)) else ""
+    sign, cell = _SIGNS.get(sign, sign), BOUND.sub("", cell, count=1)
+    return _number(sign, cell), _number(sign, cell.translate(_OTHER_MARK))
 
 
 def as_float(cell: str) -> float:
     """The cell's likelier reading as a number, or NaN: good for a guess, and not for a record."""
     point, comma = read_number(cell)
-    return float(point or comma or "nan")
+    return float((point or comma or "nan").lstrip("<>="))
 
 
 def read_date(cell: str) -> Readings:
@@ -105,11 +108,11 @@ def evident(readings: Iterable[Readings]) -> set[int]:
     return {int(first is None) for first, second in readings if (first is None) != (second is None)}
 
 
-def _number(cell: str) -> str | None:
+def _number(sign: str, cell: str) -> str | None:
     if not _NUMBER.fullmatch(cell):
         return None
     number = float(re.sub("[, '’]", "", cell))
-    return number_text(number) if math.isfinite(number) else None
+    return sign + number_text(number) if math.isfinite(number) else None
 
 
 def _date(year: str, month: str, day: str) -> str | None:

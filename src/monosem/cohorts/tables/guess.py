@@ -90,7 +90,8 @@ def guess_kind(counts: pd.Series) -> tuple[Kind, list[str]]:
 def _are_answers(numbers: pd.Series, words: pd.Series) -> bool:
     """Whether numbers are options of a question, like the `3+` or `daily` beside them."""
     if len(numbers) <= MOST_CODES and any(map(BOUND.search, numbers.index)):
-        return True
+        exact = [as_float(cell) for cell in numbers.index if not BOUND.search(cell)]
+        return len(exact) < 2 or least_count(exact) is not None  # 6, 9 and <5 are measurements
     least = least_count(map(as_float, numbers.index)) if len(words) else None
     if least is None or least == 1 and all(ZERO.fullmatch(value_key(w)) for w in words.index):
         return False

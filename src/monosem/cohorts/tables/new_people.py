@@ -12,7 +12,7 @@ import pandas as pd
 from monosem.cohorts.disclosure import made_up
 from monosem.cohorts.flow import Flow
 from monosem.cohorts.limits import check_limit
-from monosem.cohorts.study import SMALLEST_COUNT, UNKNOWN, Cohort, Field, record_lengths
+from monosem.cohorts.study import SMALLEST_COUNT, UNKNOWN, Cohort, Field, numbers_of, record_lengths
 from monosem.cohorts.tables.cells import each, header_key, number_text, value_key
 from monosem.cohorts.tables.files import cell_text, frame_sheet, read_sheets
 from monosem.cohorts.tables.guess import PERSON_ID
@@ -44,7 +44,7 @@ def read_new_people(
     columns = {field.name: layout.fields[field.name] for field in like.fields}
     values = values_of(source, columns, lines, flow := Flow(""), like.values)
     for step in flow.steps:
-        if step.reason in INTERPRETED:
+        if step.reason == INTERPRETED:
             log.warning("%s: %s: %s.", table.path, step.reason, ", ".join(step.fields))
     for name in columns.keys() & layout.decimals.keys():
         values[name] = _rounded(values[name], layout.decimals[name], columns[name])
@@ -115,7 +115,11 @@ def _rounded(cells: pd.Series, decimals: int, column: Column) -> pd.Series:
 
     def rounded(cell: str) -> str:
         with suppress(ValueError):  # words stay
-            cell = number_text(np.round(float(cell), decimals))
+            number = cell.lstrip("<>=")
+            # A bound is rounded outwards, so that it stays true.
+            whole = {"<": np.ceil, ">": np.floor}.get(cell[0], np.rint)
+            scaled = whole(round(float(number) * 10**decimals, 6))
+            cell = cell.removesuffix(number) + number_text(scaled / 10**decimals)
         return codes.get(cell, cell)
 
     return each(cells, rounded)
@@ -211,11 +215,13 @@ def unusual_values(values: pd.DataFrame, training: Cohort, layout: Layout) -> pd
         if usual.empty:
             problems["known, as it never was in training"] = known
         elif kind in {"number", "date"}:
-            order = float if kind == "number" else str  # dates are written year first
-            low, high = min(usual, key=order), max(usual, key=order)
-            problems["below the training range"] = known[known.astype(order) < order(low)]
-            problems["above the training range"] = known[known.astype(order) > order(high)]
-            span = f"{low} to {high}"
+            # Dates are written year first, so their words are in order.
+            new, old = (numbers_of(v) if kind == "number" else v for v in (known, usual))
+            problems["below the training range"] = known[new < old.min()]
+            problems["above the training range"] = known[new > old.max()]
+            unmet = known.str.match("[<>]") & ~known.isin(usual) & new.between(old.min(), old.max())
+            problems["a bound that training never met"] = known[unmet]
+            span = f"{usual[old.idxmin()]} to {usual[old.idxmax()]}"
         elif kind == "category":
             problems["a category that training never met"] = known[~known.isin(usual)]
             words = usual.value_counts().index

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from monosem.cohorts.flow import Flow
+from monosem.cohorts.study import numbers_of
 from monosem.cohorts.tables.cells import as_float, each, header_key, is_blank, value_key
 from monosem.cohorts.tables.guess import PERSON_ID, guess_kind, missing_codes
 from monosem.cohorts.tables.study_file import StudyFile, quoted
@@ -192,7 +193,7 @@ def _times(source: Source, name: str, lines: pd.Index) -> pd.Series:
     if not order and not words and kind == "number":
         codes = missing_codes(name, counts).items()
         if not any(float(code) < -1 and verdict == "missing" for code, verdict in codes):
-            return source.numbers(name, cells).astype(float)
+            return numbers_of(source.numbers(name, cells))
     if not order and not words and kind == "date":
         return each(source.dates(name, cells), lambda day: day.replace("-", "")).astype(float)
 

@@ -30,10 +30,7 @@ from monosem.cohorts.tables.study_file import Column, Conventions, quoted
 from monosem.cohorts.tables.table import Table
 
 C = TypeVar("C", bound=Conventions)
-INTERPRETED = (
-    "A word among numbers, written as the number that it means",
-    "A lower or upper bound, written as its number",
-)
+INTERPRETED = "A word or a bound among numbers, written as the number that it stands for"
 _REWRITTEN = {
     "number": "Numbers rewritten with a decimal point and no padding",
     "date": "Dates rewritten as year, month and day",
@@ -146,10 +143,9 @@ def values_of(
         if column.kind == "number":
             numbers = source.numbers(name, cells[~interpreted])
             words = pd.concat([numbers, cells[interpreted].map(meant)]).reindex(cells.index)
-            bounds = cells.isin(set(filter(BOUND.search, cells[words != cells].unique())))
-            changes[INTERPRETED[0]][name] = interpreted & ~bounds
-            changes[INTERPRETED[1]][name] = bounds
-            interpreted = interpreted | bounds
+            changes[INTERPRETED][name] = interpreted
+            bounds = words.isin([word for word in words.unique().tolist() if word[0] in "<>"])
+            changes["A bound: written with its sign, and analysed as its number"][name] = bounds
         elif column.kind == "date":
             words = source.dates(name, cells)
             changes["The time of day was left out"][name] = each(cells, TIME_OF_DAY.search).notna()
