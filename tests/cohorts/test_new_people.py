@@ -64,7 +64,7 @@ def test_a_persons_words_do_not_depend_on_who_else_is_in_the_table(own, untidy):
     assert list(read(untidy[:3].assign(Town=["oslo", "OSLO", "OSLO"]), own).Town)[0] == "oslo"
 
 
-def test_the_surveys_own_codes_give_the_training_records(shared_data):
+def test_the_surveys_own_codes_give_the_training_records(shared_data, tmp_path):
     study = load_study("nhanes", shared_data / "nhanes", RecordSettings(), 0)
     names, people = list(study.cohorts["iid"].values), study.cohorts["iid"].values.index
     tables = {}
@@ -72,7 +72,9 @@ def test_the_surveys_own_codes_give_the_training_records(shared_data):
         table = pd.read_sas(path, format="xport").set_index("SEQN").filter(names)
         tables.setdefault(name.split("_")[0], []).append(table)
     raw = pd.concat([pd.concat(cycles) for cycles in tables.values()], axis=1)
-    assert_as_in_training(read(raw.loc[people.astype(float)], study), study)
+    raw.loc[people.astype(float)].to_csv(tmp_path / "new.csv")
+    for given in (raw.loc[people.astype(float)], tmp_path / "new.csv"):
+        assert_as_in_training(read(given, study), study)
 
 
 def test_adni_people_may_come_in_the_records_words_and_under_their_wordings(adni, tmp_path):
@@ -199,3 +201,12 @@ def test_somebody_from_the_cohort_keeps_their_own_decimals(measured):
     table, study = measured
     assert list(read(table, study).Age[:3]) == ["64.1", "70.25", "81.5"]
     assert_as_in_training(read(table, study), study)
+
+
+def test_somebody_out_of_distribution_keeps_their_own_decimals(measured, load_table):
+    table = measured[0].assign(site=["B"] * 15 + ["A"] * 45)
+    study = load_table(table, "out_of_distribution: {column: site, values: B}")
+    cohorts, layout = study.cohorts, Layout(**study.layout)
+    new = pd.concat([table[:2], table[2:3].assign(falls=0)])
+    values = read_new_people(new, cohorts["iid"], layout, None, cohorts.values())
+    assert list(values.Age) == ["64.1", "70.25", "82"]

@@ -8,9 +8,9 @@ import pandas as pd
 
 from monosem.cohorts.assemble import People, assemble, tasks_of
 from monosem.cohorts.flow import Flow
-from monosem.cohorts.folders import files_under, only_match
 from monosem.cohorts.study import UNKNOWN, Field, Study, Task
 from monosem.cohorts.tables.cells import each, number_text
+from monosem.cohorts.tables.files import files_under, only_match
 from monosem.cohorts.tables.study_file import Column, Layout
 from monosem.errors import UserError
 
@@ -71,7 +71,6 @@ REFUSED = {
     **{name: [7, 9] for name in ("DMDEDUC2", "DPQ020", *_ACTIVITIES)},
 }
 NO_READING = {"BPXDI1": [0]}
-DECIMALS = {"BMXWT": 0}
 FIELDS = tuple(
     Field(name, wording, subgroup, "category" if name in CODES else "number")
     for subgroup, wordings in _WORDINGS.items()
@@ -144,7 +143,7 @@ def _layout() -> Layout:
         )
         for field in FIELDS
     }
-    return Layout(fields=columns, id="SEQN", decimals=dict.fromkeys(_NAMES, _EXACT) | DECIMALS)
+    return Layout(fields=columns, id="SEQN")
 
 
 def _joined(files: dict[str, Path]) -> pd.DataFrame:
@@ -177,7 +176,7 @@ def _described(people: pd.DataFrame, flow: Flow) -> People:
     flow.changed("A diastolic pressure of zero is no reading, and is written as unknown", silent)
     numbers = numbers.mask(refused | silent)
     flow.changed("Weight rounded to whole kilograms", numbers[["BMXWT"]] % 1 > 0)
-    numbers = numbers.round(DECIMALS)
+    numbers = numbers.round({"BMXWT": 0})
 
     values = pd.DataFrame({name: _words(numbers[name]) for name in _NAMES})
     level = np.digitize(people["CFDDS"], [HIGH_OVER + 1, LOW_UNDER])

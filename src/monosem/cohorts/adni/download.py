@@ -12,9 +12,9 @@ import pandas as pd
 
 from monosem.cohorts.adni.fields import CODES, table_of
 from monosem.cohorts.flow import Flow
-from monosem.cohorts.folders import files_under, only_match
 from monosem.cohorts.study import UNKNOWN, Field
 from monosem.cohorts.tables.cells import each, number_text, plain, tidy, value_key
+from monosem.cohorts.tables.files import files_under, only_match
 from monosem.cohorts.tables.table import Table, read_table
 from monosem.errors import UserError
 

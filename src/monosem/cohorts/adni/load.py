@@ -69,12 +69,8 @@ def _layout(dictionary: Dictionary) -> Layout:
         settled = dictionary.settled(field.name) if field.kind == "category" else {}
         codes = {code: word for code, word in settled.items() if code not in MISSING}
         columns[field.name] = Column(kind=field.kind, codes=codes, missing=tuple(sorted(MISSING)))
-    return Layout(
-        fields=columns,
-        id="RID",
-        decimals={name: decimals for name, (*_, decimals) in MEASURES.items()},
-        units={name: (column, unit) for name, (column, unit, *_) in MEASURES.items()},
-    )
+    units = {name: (column, unit) for name, (column, unit, *_) in MEASURES.items()}
+    return Layout(fields=columns, id="RID", units=units)
 
 
 def brainlat_people(files: dict[str, Path], flow: Flow) -> People:

@@ -1,5 +1,6 @@
 """How single cells are read, compared and written."""
 
+import json
 import math
 import re
 import unicodedata
@@ -16,6 +17,7 @@ _BLANKS = re.compile(r"[\s\x00-\x1f\x7f\u200b\ufeff]+")
 _DECIMAL = re.compile(r"(-?\d+)[.,](\d*?)0*")
 _NUMBER = re.compile(r"[+-]?(?=\.?\d)(\d*|[1-9]\d{0,2}([, '’]\d{3})+)(\.\d*)?([eE][+-]?\d+)?")
 _SIMPLE = re.compile(r"[1-9][0-9]{0,7}(\.(?![0-9]{3}$)[0-9]{0,5}[1-9])?")  # as most numbers are
+_SAS_ZERO = re.compile(r"[\d.]+[eE]-0?79")  # pandas reads the zeros of a SAS file as 5.4e-79
 _OTHER_MARK = str.maketrans(".,", ",.")
 _MONTH_NAMES = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 # These can mean nothing else among numbers or dates. Among categories, "-" may be a result.
@@ -28,6 +30,8 @@ Readings = tuple[str | None, str | None]  # under two conventions; None where on
 
 def tidy(cell: str) -> str:
     """The cell on one line, with single spaces and composed accents."""
+    if cell.startswith("5.397") and _SAS_ZERO.fullmatch(cell):
+        return "0"
     if cell.isascii() and cell.isprintable() and " " not in cell:
         return cell
     return _BLANKS.sub(" ", unicodedata.normalize("NFC", cell)).strip()
@@ -60,7 +64,13 @@ def is_blank(cell: str) -> bool:
 
 def number_text(number: float) -> str:
     """A number without exponent, trailing zeros or binary round-off."""
-    return np.format_float_positional(float(f"{number:.15g}") + 0.0, trim="-")
+    return np.format_float_positional(float(tidy(f"{number:.15g}")) + 0.0, trim="-")
+
+
+def quoted(value: object) -> str:
+    """A value as YAML. JSON is YAML too, but for the control characters that it lets through."""
+    text = json.dumps(value, ensure_ascii=False)
+    return re.sub(r"[\x7f-\x9f\u2028\u2029\ufffe\uffff]", lambda c: f"\\u{ord(c[0]):04x}", text)
 
 
 def each(column: pd.Series, function: Callable[[Any], Any]) -> pd.Series:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from monosem.cohorts.flow import Flow
 from monosem.cohorts.limits import check_limit
-from monosem.cohorts.tables.cells import evident, header_key, plain, read_number, value_key
+from monosem.cohorts.tables.cells import evident, header_key, plain, quoted, read_number, value_key
 from monosem.cohorts.tables.files import Labels
 from monosem.cohorts.tables.guess import (
     NOT_TAKEN,
@@ -27,7 +27,7 @@ from monosem.cohorts.tables.roles import (
     guess_visit,
 )
 from monosem.cohorts.tables.roster import form_columns
-from monosem.cohorts.tables.study_file import MISSING, Conventions, Kind, quoted
+from monosem.cohorts.tables.study_file import MISSING, Conventions, Kind
 from monosem.cohorts.tables.table import UNNAMED, Table, read_table
 from monosem.cohorts.tables.values import Source, commonest_spellings
 from monosem.errors import UserError

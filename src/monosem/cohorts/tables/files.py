@@ -1,4 +1,4 @@
-"""A file as sheets of strings."""
+"""Finding files, and reading each as sheets of strings."""
 
 import csv
 import gzip
@@ -8,7 +8,7 @@ import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from datetime import datetime, time
 from itertools import islice
 from pathlib import Path
@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from monosem.cohorts.limits import LIMITS, check_limit
-from monosem.cohorts.tables.cells import each, header_key, number_text, tidy, value_key
+from monosem.cohorts.tables.cells import each, number_text, tidy, value_key
 from monosem.errors import UserError
 
 TOP_ROWS = 50  # how far down a header may lie
@@ -49,6 +49,31 @@ class Sheet(NamedTuple):
     rows: Rows
     encoding: str = ""
     labels: Mapping[str, Labels] = {}
+
+
+def files_under(folder: Path) -> list[Path]:
+    """Every file in a folder and its subfolders, apart from hidden ones."""
+    if not folder.is_dir():
+        raise UserError(
+            f"{folder} is not a folder. Set DATA to the folder with the cohort's files."
+        )
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
+        and path.is_file()
+    )
+
+
+def only_match(files: list[Path], pattern: str, table: str) -> Path | None:
+    """The one file whose name fits, in any letter case."""
+    found = [path for path in files if re.fullmatch(pattern, path.name, re.IGNORECASE)]
+    if len(found) > 1:
+        raise UserError(
+            f"There is more than one download of {table}: {' and '.join(map(str, found))}. "
+            "Keep the one that you want, and move the rest out of the folder."
+        )
+    return found[0] if found else None
 
 
 def read_text(path: Path, encoding: str | None = None) -> tuple[str, str]:
@@ -193,11 +218,8 @@ def _typed(path: Path, suffix: str) -> Sheet:
     return frame_sheet(frame.astype(dict.fromkeys(single, "float32")))._replace(labels=labels)
 
 
-def frame_sheet(frame: pd.DataFrame, words: Collection[str] = ()) -> Sheet:
-    """Lines count the rows from 1. An index of names, or one with a name, is a column too.
-
-    `words` are the keys of the headers under which a number is no quantity.
-    """
+def frame_sheet(frame: pd.DataFrame) -> Sheet:
+    """Lines count the rows from 1. An index of names, or one with a name, is a column too."""
     if any(frame.index.names):
         frame = frame.reset_index([n for n in frame.index.names if n and n not in frame])
     elif pd.api.types.is_string_dtype(frame.index) and "id" not in frame:
@@ -205,18 +227,16 @@ def frame_sheet(frame: pd.DataFrame, words: Collection[str] = ()) -> Sheet:
     frame = frame.set_axis(range(1, len(frame) + 1))
     levels = (name if isinstance(name, tuple) else [name] for name in frame)
     header = [" ".join(str(n) for n in names if "Unnamed: " not in str(n)) for names in levels]
-    columns = [_cells(frame.iloc[:, i], header_key(name) in words) for i, name in enumerate(header)]
+    columns = [_cells(column) for _, column in frame.items()]
     return Sheet("", "", list(enumerate([header, *map(list, zip(*columns, strict=True))])))
 
 
-def _cells(column: pd.Series, are_words: bool) -> list[str]:
-    def text(value: object) -> str:
-        return number_text(value) if are_words and isinstance(value, float) else cell_text(value)
-
+def _cells(column: pd.Series) -> list[str]:
     known = column.dropna()
     if str(known.dtype).lower() == "float32":  # or 70.1 would become 70.0999984741211
         known = known.astype("float32").astype(str).astype(float)
-    cells = known.map(text) if known.dtype == object else each(known, text)  # lists have no hash
+    # Lists have no hash.
+    cells = known.map(cell_text) if known.dtype == object else each(known, cell_text)
     return cells.reindex(column.index, fill_value="").tolist()
 
 

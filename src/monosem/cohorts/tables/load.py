@@ -110,13 +110,11 @@ def _set_apart(
     if not study.id:
         others["id"] = "other " + others["id"]
     both = each(others["id"], value_key).isin(each(people["id"], value_key))
-    if both.any():
-        raise other_source.table.error(
-            study.id,
-            both.idxmax(),
-            f"the id {others['id'][both.idxmax()]!r} is also in {study.table}. If that is one "
-            "person, keep them in one table. If not, give the tables different ids.",
-        )
+    problem = (
+        f"is also in {study.table}. If that is one person, keep them in one table. If not, give "
+        "the tables different ids."
+    )
+    other_source.table.refuse(study.id, both, problem)
     return people, (other_source, others)
 
 
@@ -158,8 +156,8 @@ def chosen_columns(source: Source[StudyFile], lines: pd.Index, flow: Flow) -> di
     visits = [name for name in study.visit if header_key(name) not in map(header_key, study.fields)]
     roles = [name for name in (study.id, study.label, *visits, rule) if name]
     flow.dropped("The id, the label, or a column that selects rows", fields=roles)
-    named, short = set(map(header_key, [*roles, *study.fields])), source.table.short
-    unlisted = [n for n in source.table.cells if not named & {header_key(n), header_key(short[n])}]
+    named = {source.table.header(name) for name in (*roles, *study.fields) if name in source.table}
+    unlisted = [name for name in source.table.cells if name not in named]
     flow.dropped("Not listed in the study file", fields=unlisted)
     refused = [name for name, column in study.fields.items() if column.use is False]
     flow.dropped("Left out by the study file", fields=refused)
@@ -192,17 +190,13 @@ def _with_zeros(source: Source, columns: dict[str, Column], lines: pd.Index) -> 
         if nones and numbers.min() > numbers.max() / 4:
             marks_gaps = True
         elif nones:
-            unclear[name] = cells.isin(nones).idxmax()
+            unclear[name] = cells.isin(nones)
         if (least := least_count(numbers)) is not None and numbers.max() > 2:
             counts[name] = least
-    for name, line in unclear.items():
+    fix = 'In the study file, give the field `codes: {"none": 0}` or `missing: ["none"]`.'
+    for name, wrong in unclear.items():
         if counts.get(name) != 1 or marks_gaps:
-            raise source.table.error(
-                name,
-                line,
-                "'none' may mean zero or unknown. In the study file, give the field "
-                '`codes: {"none": 0}` or `missing: ["none"]`.',
-            )
+            source.table.refuse(name, wrong, f"may mean zero or unknown. {fix}")
     if marks_gaps:
         return columns
     zero = {name: {"codes": columns[name].codes | {"none": "0"}} for name in counts}

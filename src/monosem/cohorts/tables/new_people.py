@@ -2,8 +2,8 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,17 +12,13 @@ import pandas as pd
 from monosem.cohorts.disclosure import made_up
 from monosem.cohorts.flow import Flow
 from monosem.cohorts.limits import check_limit
-from monosem.cohorts.study import SMALLEST_COUNT, UNKNOWN, Cohort, Field, numbers_of, record_lengths
+from monosem.cohorts.study import SMALLEST_COUNT, UNKNOWN, Cohort, numbers_of, record_lengths
 from monosem.cohorts.tables.cells import each, header_key, number_text, value_key
-from monosem.cohorts.tables.files import cell_text, frame_sheet, read_sheets
+from monosem.cohorts.tables.files import cell_text
 from monosem.cohorts.tables.guess import PERSON_ID
 from monosem.cohorts.tables.roster import form_columns, merged_forms, row_numbers
-from monosem.cohorts.tables.study_file import Column, Layout
-from monosem.cohorts.tables.table import (
-    MissingColumn,
-    Table,
-    find_table,
-)
+from monosem.cohorts.tables.study_file import Layout
+from monosem.cohorts.tables.table import Table, read_table
 from monosem.cohorts.tables.values import INTERPRETED, Source, values_of
 from monosem.errors import UserError
 
@@ -34,23 +30,28 @@ LISTED = 12  # categories
 
 
 def read_new_people(
-    given: Path | pd.DataFrame, like: Cohort, layout: Layout, id: str | None = None
+    given: Path | pd.DataFrame,
+    like: Cohort,
+    layout: Layout,
+    id: str | None = None,
+    others: Iterable[Cohort] = (),
 ) -> pd.DataFrame:
-    """Each person's values as a record shows them, indexed by id, in the table's order."""
-    table = new_table(given, like.fields, layout)
+    """Each person's values as a record shows them, indexed by id, in the table's order.
+
+    `like` is the cohort that the run learnt from, and `others` are the rest of its cohorts.
+    """
+    table = _new_table(given, like, layout)
     id = id or _id_column(table, layout)
     source, lines = _one_row_each(Source(table, layout), id)
-    _refuse_other_units(source.table, like, layout)
+    _refuse_other_units(source, like)
     columns = {field.name: layout.fields[field.name] for field in like.fields}
     values = values_of(source, columns, lines, flow := Flow(""), like.values)
     for step in flow.steps:
         if step.reason == INTERPRETED:
             log.warning("%s: %s: %s.", table.path, step.reason, ", ".join(step.fields))
-    for name in columns.keys() & layout.decimals.keys():
-        values[name] = _rounded(values[name], layout.decimals[name], columns[name])
 
     exact = _only_people(values, table)
-    values = _at_training_precision(exact, like)
+    values = _at_training_precision(exact, like, others)
     if names := ", ".join(values.columns[(values != exact).any()]):
         log.warning("%s: Rounded to the precision that training had: %s.", table.path, names)
     lengths = record_lengths(like.fields, values)
@@ -75,10 +76,12 @@ def _one_row_each(source: Source[Layout], id: str) -> tuple[Source[Layout], pd.I
     return source, table.cells.index.difference(rows.index[~rows["own"]])
 
 
-def _at_training_precision(values: pd.DataFrame, like: Cohort) -> pd.DataFrame:
+def _at_training_precision(
+    values: pd.DataFrame, like: Cohort, others: Iterable[Cohort]
+) -> pd.DataFrame:
     """To an encoder that met only whole years, 64.1 is not close to 64: it is three other tokens.
 
-    A record of the cohort stays as it is, and so does a value that several people in it share.
+    A record of any cohort stays as it is, and so does a value that several in training share.
     """
     rounded, training = values.copy(), like.fitting().values
     for name in [field.name for field in like.fields if field.kind == "number"]:
@@ -89,10 +92,11 @@ def _at_training_precision(values: pd.DataFrame, like: Cohort) -> pd.DataFrame:
             decimals = np.repeat(places[1:], counts.iloc[1:])
             usual = int(np.quantile(decimals, _USUAL, method="inverted_cdf"))
             rare = ~values[name].isin([UNKNOWN, *counts.index[counts >= SMALLEST_COUNT]])
-            rounded.loc[rare, name] = _rounded(values[name][rare], usual, Column())
+            rounded.loc[rare, name] = each(values[name][rare], partial(_rounded, usual))
     changed = rounded != values
     if changed.any(axis=None):
-        members = set(map(tuple, like.values[values.columns].to_numpy(dtype=object)))
+        everybody = pd.concat(cohort.values for cohort in (like, *others)).fillna(UNKNOWN)
+        members = set(map(tuple, everybody[values.columns].to_numpy(dtype=object)))
         changed[[tuple(row) in members for row in values.to_numpy(dtype=object)]] = False
     return values.mask(changed, rounded)
 
@@ -100,7 +104,7 @@ def _at_training_precision(values: pd.DataFrame, like: Cohort) -> pd.DataFrame:
 def _only_people(values: pd.DataFrame, table: Table) -> pd.DataFrame:
     """Without a spreadsheet's notes and totals, which would otherwise get a prediction."""
     empty, first = (values == UNKNOWN).all(axis=1), table.cells.iloc[:, 0][values.index]
-    totals = each(first, value_key).isin(_TOTALS) & (table.cells.columns[0] not in values)
+    totals = each(first, value_key).isin(_TOTALS) & (first.name not in map(table.header, values))
     if (empty | totals).all():
         raise UserError(f"{table.path} has no value in any field. Fill in a row a person.")
     for line in values.index[empty | totals]:
@@ -109,35 +113,28 @@ def _only_people(values: pd.DataFrame, table: Table) -> pd.DataFrame:
     return values[~(empty | totals)]
 
 
-def _rounded(cells: pd.Series, decimals: int, column: Column) -> pd.Series:
-    """A number may be a code only once it is rounded, as a zero from a SAS file is."""
-    codes = column.codes | dict.fromkeys(column.missing, UNKNOWN)
-
-    def rounded(cell: str) -> str:
-        with suppress(ValueError):  # words stay
-            number = cell.lstrip("<>=")
-            # A bound is rounded outwards, so that it stays true.
-            whole = {"<": np.ceil, ">": np.floor}.get(cell[0], np.rint)
-            scaled = whole(round(float(number) * 10**decimals, 6))
-            cell = cell.removesuffix(number) + number_text(scaled / 10**decimals)
-        return codes.get(cell, cell)
-
-    return each(cells, rounded)
+def _rounded(decimals: int, value: str) -> str:
+    """A bound is rounded outwards, so that it stays true."""
+    number, whole = value.lstrip("<>="), {"<": np.ceil, ">": np.floor}.get(value[0], np.rint)
+    scaled = whole(round(float(number) * 10**decimals, 6))
+    return value.removesuffix(number) + number_text(scaled / 10**decimals)
 
 
-def _refuse_other_units(table: Table, like: Cohort, layout: Layout) -> None:
-    for name, (column, unit) in layout.units.items():
-        if name in like.values and column in table:
-            stated = each(Source(table, layout).known(column), value_key)
-            other = stated.replace(layout.fields[column].codes) != unit
-            if other.any():
-                problem = f"{name} must be in {unit}. Convert it, and write {unit} here."
-                raise table.error(column, other.idxmax(), problem)
+def _refuse_other_units(source: Source[Layout], like: Cohort) -> None:
+    for name, (column, unit) in source.study.units.items():
+        if name in like.values and column in source.table:
+            stated = each(source.known(column), value_key).replace(
+                source.study.fields[column].codes
+            )
+            problem = (
+                f"is another unit, and {name} must be in {unit}. Convert it, and write {unit}."
+            )
+            source.table.refuse(column, stated != unit, problem)
 
 
 def example_table(like: Cohort, layout: Layout, seed: int) -> pd.DataFrame:
     """A made-up person typical of each class, as a table of new people would hold them."""
-    values = _at_training_precision(made_up(like, seed).values, like)
+    values = _at_training_precision(made_up(like, seed).values, like, ())
     for field in like.fields:
         codes = layout.fields[field.name].codes
         # A word is shown as its code only if it would otherwise be read as another code.
@@ -149,23 +146,16 @@ def example_table(like: Cohort, layout: Layout, seed: int) -> pd.DataFrame:
     return values.reset_index(names=layout.id or "id", allow_duplicates=True)
 
 
-def new_table(given: Path | pd.DataFrame, fields: Sequence[Field], layout: Layout) -> Table:
+def _new_table(given: Path | pd.DataFrame, like: Cohort, layout: Layout) -> Table:
     """The table, which has a column for each field: under its name, or else its wording."""
-    names = [field.name for field in fields]
-    uses = Counter(header_key(word) for f in fields for word in (f.name, f.wording))
-    aliases = {f.name: f.wording for f in fields if uses[header_key(f.wording)] == 1}
-    if isinstance(given, Path):
-        path, sheets = given, read_sheets(given, layout.encoding)
-    else:
-        words = {header_key(w) for f in fields if f.kind != "number" for w in (f.name, f.wording)}
-        path, sheets = Path("The DataFrame"), [frame_sheet(given, words)]
-    try:
-        table = find_table(path, sheets, names, aliases)
-    except MissingColumn as error:
-        raise UserError(
-            f"{error} The run needs a column for each of its fields, even if it is empty: "
-            f"{', '.join(names)}. `monosem explain RUN --example` prints such a table."
-        ) from None
+    names = list(like.values)
+    uses = Counter(header_key(word) for f in like.fields for word in (f.name, f.wording))
+    aliases = {f.name: f.wording for f in like.fields if uses[header_key(f.wording)] == 1}
+    fix = (
+        f" The run needs a column for each of its fields, even if it is empty: {', '.join(names)}. "
+        "`monosem explain RUN --example` prints such a table."
+    )
+    table = read_table(given, names, Flow(""), encoding=layout.encoding, aliases=aliases, fix=fix)
     check_limit("people", len(table.cells), table.path, "Explain it in parts.")
     for note in table.notes:
         log.warning("%s: %s.", table.path, note)
@@ -185,21 +175,12 @@ def _ids(table: Table, lines: pd.Index, layout: Layout, name: str) -> pd.Series:
         log.warning("%s has no id column, so rows are numbered. --id names one.", table.path)
         return row_numbers(table)[lines]
     ids = each(table.column(name)[lines], lambda cell: cell.removesuffix(".0"))
-    if (ids == "").any():
-        problem = "there is no id. Give the person one, or remove the row."
-        raise table.error(name, (ids == "").idxmax(), problem)
+    table.refuse(name, ids == "", "is empty: there is no id. Give one, or remove the row.")
     if each(ids, value_key).duplicated().any():
         for visit in filter(table.__contains__, layout.visit):
             ids = ids + ", " + table.column(visit)[lines]
-    keys = each(ids, value_key)
-    if keys.duplicated().any():
-        second = keys.duplicated().idxmax()
-        raise table.error(
-            name,
-            second,
-            f"the id {ids[second]!r} is also on line {(keys == keys[second]).idxmax()}. Remove "
-            "one of the rows, or name a column that tells them apart with --id.",
-        )
+    fix = ". Remove one of the rows, or name a column that tells them apart with --id."
+    table.refuse_repeats(name, each(ids, value_key), fix)
     return ids
 
 

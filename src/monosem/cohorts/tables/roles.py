@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from monosem.cohorts.tables.cells import as_float, each, header_key, value_key
+from monosem.cohorts.tables.cells import as_float, each, header_key, quoted, value_key
 from monosem.cohorts.tables.guess import ANY_ID, PERSON_ID, is_code, is_identifier
 from monosem.cohorts.tables.roster import (
     FEWEST_IDS,
@@ -18,7 +18,7 @@ from monosem.cohorts.tables.roster import (
     visit_key,
     visit_times,
 )
-from monosem.cohorts.tables.study_file import Conventions, quoted
+from monosem.cohorts.tables.study_file import Conventions
 from monosem.cohorts.tables.table import Table
 from monosem.cohorts.tables.values import Source
 from monosem.errors import UserError

@@ -10,9 +10,9 @@ import pandas as pd
 
 from monosem.cohorts.flow import Flow
 from monosem.cohorts.study import numbers_of
-from monosem.cohorts.tables.cells import as_float, each, header_key, is_blank, value_key
+from monosem.cohorts.tables.cells import as_float, each, header_key, is_blank, quoted, value_key
 from monosem.cohorts.tables.guess import PERSON_ID, guess_kind, missing_codes
-from monosem.cohorts.tables.study_file import StudyFile, quoted
+from monosem.cohorts.tables.study_file import StudyFile
 from monosem.cohorts.tables.table import Table
 from monosem.cohorts.tables.values import C, Source
 from monosem.errors import UserError
@@ -24,6 +24,10 @@ NAMED_VISITS = {
     **dict.fromkeys(["post", "followup", "follow-up", "follow up", "follow_up"], 10**9),
 }
 _ARM = re.compile(r"(_arm_\d+| \(arm \d+.*\))$")  # REDCap ends every event's name so
+_TIE = (
+    ", and both rows are the earliest visit. Remove one, or name a column that tells them apart "
+    "under `visit` in the study file."
+)
 
 
 class Forms(NamedTuple):
@@ -69,15 +73,18 @@ def roster(source: Source[StudyFile], flow: Flow) -> tuple[Source[StudyFile], pd
 
     unwanted = people["label"].isin(set(map(value_key, study.leave_out)))
     people = flow.only(people, ~unwanted, "A label that the study file leaves out")
-    if (strange := ~people["label"].isin(classes)).any():
-        cell = table.column(study.label)[strange.idxmax()]
-        raise table.error(
-            study.label,
-            strange.idxmax(),
-            f"{cell!r} is not one of the classes. Mend the cell, list it under `classes` in the "
-            f"study file, or drop its people with `leave_out: {quoted([*study.leave_out, cell])}`.",
-        )
-    _refuse_hidden_repeats(source, people.index)
+    leave_out = ", ".join([*map(quoted, study.leave_out), "{cell}"])
+    problem = (
+        "is not one of the classes. Mend the cell, list it under `classes` in the study file, or "
+        f"drop its people with `leave_out: [{leave_out}]`."
+    )
+    table.refuse(study.label, ~people["label"].isin(classes), problem)
+    # With a sample's or a row's number as the id, one person could land in two parts.
+    for name, column in study.fields.items():
+        personal = column.use == "auto" and PERSON_ID.fullmatch(header_key(name)) and name in table
+        if personal and (cells := source.known(name, people.index)).nunique() >= FEWEST_IDS:
+            fix = f"Set `id: {quoted(name)}` in the study file, or give the field `use: false`."
+            table.refuse_repeats(name, cells, f", and looks like a person's id. {fix}")
     return source, people.assign(label=people["label"].map(classes))
 
 
@@ -85,20 +92,6 @@ def row_numbers(table: Table) -> pd.Series:
     """Ids for a table that has none."""
     width = len(str(len(table.cells)))
     return pd.Series([f"row {n + 1:0{width}}" for n in range(len(table.cells))], table.cells.index)
-
-
-def _refuse_hidden_repeats(source: Source[StudyFile], lines: pd.Index) -> None:
-    """With a sample's or a row's number as the id, one person could land in two parts."""
-    for name, column in source.study.fields.items():
-        if column.use == "auto" and PERSON_ID.fullmatch(header_key(name)) and name in source.table:
-            cells = source.known(name, lines)
-            if cells.nunique() >= FEWEST_IDS and cells.duplicated().any():
-                raise source.table.error(
-                    name,
-                    cells.duplicated().idxmax(),
-                    f"this looks like a person's id, and it repeats. Set `id: {quoted(name)}` in "
-                    "the study file. If it is no id, give the field `use: false`.",
-                )
 
 
 def _earliest(source: Source[StudyFile], ids: pd.Series, flow: Flow) -> pd.Series:
@@ -109,32 +102,20 @@ def _earliest(source: Source[StudyFile], ids: pd.Series, flow: Flow) -> pd.Serie
     if repeated.empty:
         return ids
     if not study.visit:
-        first, second = repeated.index[repeated == repeated.iloc[0]][:2]
-        raise table.error(
-            study.id,
-            second,
-            f"the id {ids[second]!r} is also on line {first}. If the rows are visits, add `visit: "
-            "COLUMN` to the study file, with the column that puts them in order. If they are "
-            "different people, remove `id` there. Otherwise remove the duplicate rows.",
+        fix = (
+            ". If the rows are visits, add `visit: COLUMN` to the study file, with the column that "
+            "puts them in order. If they are different people, remove `id` there. Otherwise remove "
+            "the duplicate rows."
         )
+        table.refuse_repeats(study.id, repeated, fix)
     times = visit_times(source, study.visit, repeated.index)
     if times.isna().any():
         flow.note("A row that names no visit counts as later than those that do", study.visit)
     times = times.fillna(np.inf)
     earliest = repeated[times == times.groupby(repeated).transform("min")]
-    _refuse_ties(table, study.visit[0], ids, earliest.duplicated())
+    table.refuse_repeats(study.id, earliest, _TIE)
     stay = ~ids.index.isin(repeated.index.difference(earliest.index))
     return flow.only(ids, stay, "Rows of later visits: each person's earliest is kept")
-
-
-def _refuse_ties(table: Table, name: str, ids: pd.Series, ties: pd.Series) -> None:
-    if ties.any():
-        raise table.error(
-            name,
-            ties.idxmax(),
-            f"the id {ids[ties.idxmax()]!r} has two rows for its earliest visit. Remove one, or "
-            "name a column that tells them apart under `visit` in the study file.",
-        )
 
 
 def merged_forms(
@@ -160,8 +141,8 @@ def merged_forms(
     rows["own"] = ~by_fit.sort_values(["unfit", "time", "instance"])["person"].duplicated()
     own = rows[rows["own"]].set_index("person").loc[rows["person"]].set_axis(rows.index)
     place = ["time", "instrument", "instance"]
-    ties = (rows[place] == own[place]).all(axis=1) & ~rows["own"] & ~rows["unfit"]
-    _refuse_ties(table, next(filter(None, forms)), ids, ties)
+    rivals = (rows[place] == own[place]).all(axis=1) & ~rows["unfit"]
+    table.refuse_repeats(ids.name, rows["person"][rivals], _TIE)
     # Each form counts its own instances, so only another form's first is known not to be later.
     last = own["instance"].where(rows["instrument"] == own["instrument"], 1).clip(lower=1)
     same_visit = (rows["time"] == own["time"]) & (rows["instance"] <= last)
@@ -193,17 +174,15 @@ def _times(source: Source, name: str, lines: pd.Index) -> pd.Series:
     if not order and not words and kind == "number":
         codes = missing_codes(name, counts).items()
         if not any(float(code) < -1 and verdict == "missing" for code, verdict in codes):
-            return numbers_of(source.numbers(name, cells))
+            return numbers_of(source.numbers(cells))
     if not order and not words and kind == "date":
-        return each(source.dates(name, cells), lambda day: day.replace("-", "")).astype(float)
+        return each(source.dates(cells), lambda day: day.replace("-", "")).astype(float)
 
     keys = each(cells, value_key if order else visit_key)
     places = {value_key(visit): place for place, visit in enumerate(order)} or _places(keys)
     times = keys.map(places).astype(float)
-    if times.isna().any():
-        line, visits = times.isna().idxmax(), quoted(cells.unique()[:40].tolist())
-        problem = f"it is not clear when the visit {cells[line]!r} comes. {source.study.ORDER}"
-        raise source.table.error(name, line, problem.replace("[...]", visits))
+    fix = source.study.ORDER.replace("[...]", quoted(cells.unique()[:40].tolist()))
+    source.table.refuse(name, times.isna(), f"is a visit whose place is not clear. {fix}")
     return times
 
 

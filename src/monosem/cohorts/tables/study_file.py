@@ -1,9 +1,7 @@
 """The study file: its keys, how it is read, and what a run remembers of it."""
 
 import filecmp
-import json
 import os
-import re
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -12,7 +10,7 @@ import yaml
 from pydantic import BeforeValidator, ValidationError, model_validator
 
 from monosem.cohorts.limits import check_limit
-from monosem.cohorts.tables.cells import header_key, tidy, value_key
+from monosem.cohorts.tables.cells import header_key, quoted, tidy, value_key
 from monosem.cohorts.tables.files import checked_file, read_text
 from monosem.errors import UserError
 from monosem.settings import Section
@@ -72,8 +70,8 @@ class Conventions(Section):
     encoding: str = ""
 
     MEND: ClassVar[str] = (
-        "Mend the cell or, in the study file, give the field `missing: [...]` if the value is "
-        "unknown, `codes: {...: NUMBER}` if it stands for a number, or `kind: text`."
+        "Mend the cell or, in the study file, give the field `missing: [{cell}]` if the value is "
+        "unknown, `codes: {{cell}: NUMBER}` if it stands for a number, or `kind: text`."
     )
     ORDER: ClassVar[str] = "Add `visit_order: [...]` to the study file, sorted earliest first."
 
@@ -191,12 +189,6 @@ def _located(table: Path, study: Path, drafted: datetime | None) -> Path:
     )
 
 
-def quoted(value: object) -> str:
-    """A value as YAML. JSON is YAML too, but for the control characters that it lets through."""
-    text = json.dumps(value, ensure_ascii=False)
-    return re.sub(r"[\x7f-\x9f\u2028\u2029\ufffe\uffff]", lambda c: f"\\u{ord(c[0]):04x}", text)
-
-
 def _problem(error: Any) -> str:
     message = "unknown key" if error["type"] == "extra_forbidden" else error["msg"]
     where = ".".join(map(str, error["loc"]))
@@ -206,7 +198,7 @@ def _problem(error: Any) -> str:
 class Layout(Conventions):
     """The columns of a table of new people. Each has its kind."""
 
-    decimals: dict[str, int] = {}  # of the fields that are rounded
+    decimals: dict[str, int] = {}  # stored runs have it; training's own precision decides
     units: dict[str, tuple[str, str]] = {}  # a column that may state a field's unit, and the unit
     merge_forms: bool = False  # a stored run that does not say so read each row by itself
     label: str = ""

@@ -26,7 +26,7 @@ from monosem.cohorts.tables.cells import (
     value_key,
 )
 from monosem.cohorts.tables.guess import ZERO
-from monosem.cohorts.tables.study_file import Column, Conventions, quoted
+from monosem.cohorts.tables.study_file import Column, Conventions
 from monosem.cohorts.tables.table import Table
 
 C = TypeVar("C", bound=Conventions)
@@ -56,59 +56,52 @@ class Source(Generic[C]):
         cells = cells[~cells.isin(gaps)] if gaps else cells
         return cells if lines is None else cells[cells.index.isin(lines)]
 
-    def numbers(self, name: str, cells: pd.Series) -> pd.Series:
-        """The cells of a column as plain numbers with a decimal point."""
-        everything = self._readings(name)
-        shown = evident(everything.values())
-        if not shown and any(first != second for first, second in everything.values()):
-            shown = self._marks_elsewhere or self._usual(everything)
+    def numbers(self, cells: pd.Series) -> pd.Series:
+        """Some cells of a column as plain numbers with a decimal point."""
+        readings = self._readings(cells.name, read_number)
+        shown = evident(readings.values())
+        if not shown and any(first != second for first, second in readings.values()):
+            shown = self._marks_elsewhere or self._usual(readings)
         mark = {"auto": shown, "point": {0}, "comma": {1}}[self.study.decimal]
         fix = self.study.choose("decimal", "point", "comma")
-        return self._resolved(name, cells, everything, mark, "a number", fix)
+        return self._resolved(cells, readings, mark, "a number", fix)
 
-    def dates(self, name: str, cells: pd.Series) -> pd.Series:
-        """The cells of a column as YYYY-MM-DD."""
-        everything = {cell: read_date(cell) for cell in self.table.column(name).unique()}
-        shown = evident(everything.values())
+    def dates(self, cells: pd.Series) -> pd.Series:
+        """Some cells of a column as YYYY-MM-DD."""
+        readings = self._readings(name := cells.name, read_date)
+        shown = evident(readings.values())
         order = {"auto": shown, "day_first": {0}, "month_first": {1}}[self.study.date_order]
-        if len(order) == 1 and shown - order:
-            cell = next(cell for cell, pair in everything.items() if evident([pair]) - order)
-            line = (self.table.column(name) == cell).idxmax()
-            raise self.table.error(name, line, f"{cell!r} contradicts `date_order`. Mend either.")
+        against = self.table.column(name).isin(
+            c for c in readings if evident([readings[c]]) - order
+        )
+        self.table.refuse(name, against, "contradicts `date_order`. Mend either.")
         fix = self.study.choose("date_order", "day_first", "month_first")
-        return self._resolved(name, cells, everything, order, "a date with a full year", fix)
+        return self._resolved(cells, readings, order, "a date with a full year", fix)
 
     def _resolved(
-        self,
-        name: str,
-        cells: pd.Series,
-        readings: dict[str, Readings],
-        conventions: set[int],
-        what: str,
-        fix: str,
+        self, cells: pd.Series, readings: dict[str, Readings], usual: set[int], what: str, fix: str
     ) -> pd.Series:
         def reading(cell: str) -> str | None:
             first, second = pair = readings[cell]
-            if (first is None) != (second is None) or first == second is not None:
-                return first or second
-            if first is None:
-                problem = f"{cell!r} is not {what}. {self.study.MEND.replace('...', quoted(cell))}"
-            elif len(conventions) == 1:
-                return pair[min(conventions)]
-            else:
-                problem = f"{cell!r} can be read as {first} or as {second}. {fix}"
-            raise self.table.error(name, (cells == cell).idxmax(), problem)
+            if not any(pair):
+                self.table.refuse(cells.name, cells == cell, f"is not {what}. {self.study.MEND}")
+            if all(pair) and first != second and len(usual) != 1:
+                problem = f"can be read as {first} or as {second}. {fix}"
+                self.table.refuse(cells.name, cells == cell, problem)
+            return pair[min(usual, default=0)] or first or second
 
         return each(cells, reading)
 
-    def _readings(self, name: str) -> dict[str, Readings]:
-        return {cell: read_number(cell) for cell in self.table.column(name).unique()}
+    def _readings(self, name: str, read: Callable[[str], Readings]) -> dict[str, Readings]:
+        return {cell: read(cell) for cell in self.table.column(name).unique()}
 
     @cached_property
     def _marks_elsewhere(self) -> set[int]:
         fields = self.study.fields
         names = [name for name in fields if fields[name].kind == "number" and name in self.table]
-        return evident(pair for name in names for pair in self._readings(name).values())
+        return evident(
+            pair for name in names for pair in self._readings(name, read_number).values()
+        )
 
     def _usual(self, readings: dict[str, Readings]) -> set[int]:
         """The mark that goes with the file's separator, if the column gives no cause for doubt."""
@@ -141,13 +134,13 @@ def values_of(
             cells = cells[~cells.isin(set(blanks) - meant.keys())]
         words, interpreted = cells, cells.isin(meant)
         if column.kind == "number":
-            numbers = source.numbers(name, cells[~interpreted])
+            numbers = source.numbers(cells[~interpreted])
             words = pd.concat([numbers, cells[interpreted].map(meant)]).reindex(cells.index)
             changes[INTERPRETED][name] = interpreted
             bounds = words.isin([word for word in words.unique().tolist() if word[0] in "<>"])
             changes["A bound: written with its sign, and analysed as its number"][name] = bounds
         elif column.kind == "date":
-            words = source.dates(name, cells)
+            words = source.dates(cells)
             changes["The time of day was left out"][name] = each(cells, TIME_OF_DAY.search).notna()
         elif column.kind == "category":
             words = _categories(cells, everybody if usual is None else usual[name], column.codes)
@@ -156,8 +149,6 @@ def values_of(
                 changes["Not among the field's codes, and written as it is"][name] = unlisted
         if column.kind in _REWRITTEN:
             changes[_REWRITTEN[column.kind]][name] = (words != cells) & ~interpreted
-        raw = source.table.raw(name)[cells.index]
-        changes["Stray spaces, line breaks and control characters removed"][name] = raw != cells
         values[name] = words.reindex(lines)
     frame = pd.DataFrame(values, lines, dtype=object)
     for reason, cells_changed in changes.items():
