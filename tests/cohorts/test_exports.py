@@ -36,8 +36,9 @@ def test_a_persons_rows_without_a_label_do_not_count_as_visits(table, load_table
     assert [step.people for step in steps(study, "No label")] == [60]
 
 
-def test_a_missing_value_code_among_the_labels_is_no_class(table, load_table, steps):
-    study = load_table(table.assign(Group=[1, 2, -99] * 20))
+@pytest.mark.parametrize("code", [-99, "not assessed", "non évalué"])
+def test_a_missing_value_code_among_the_labels_is_no_class(code, table, load_table, steps):
+    study = load_table(table.assign(Group=[1, 2, code] * 20))
     assert study.cohorts["iid"].classes == ("1", "2")
     assert [step.people for step in steps(study, "leaves out")] == [20]
 

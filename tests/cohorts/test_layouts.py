@@ -179,6 +179,45 @@ def test_a_persons_forms_make_one_record_with_nothing_from_later(name, load_tabl
     assert_read_back(FORMS[name].drop(columns="Group"), study)
 
 
+def dated(*days, event=None):
+    """The label's form is of 1 June. Another form has those dates, and its instance as `a`."""
+    labs = [(event, "labs", n, {"a": n, "drawn": day}) for n, day in enumerate(days, 1)]
+    label = (event and "baseline_arm_1", "clinic", 1, ["b", "Group"])
+    table = redcap((event, None, None, ["age"]), *labs, label)
+    table.loc[table.Group.notna(), "seen"] = "2020-06-01"
+    born = pd.Timestamp("1930-01-01") + pd.to_timedelta(table.record_id * 300, "D")
+    table.loc[table.age.notna(), ["consent", "dob"]] = pd.DataFrame(
+        {"consent": "2019-01-01", "dob": born.astype(str)}
+    )
+    return table
+
+
+@pytest.mark.parametrize("event", [None, "enrollment_arm_1"])
+@pytest.mark.parametrize(
+    ("days", "instance"),
+    [
+        (["2020-06-02", "2020-09-01"], None),
+        (["2020-06-01", "2020-09-01"], "1"),
+        (["2020-01-01", "2020-05-30", "2021-01-01"], "2"),
+        (["2021-01-01", "2020-05-30"], "2"),
+    ],
+)
+def test_a_form_dated_after_the_label_stays_out(days, instance, event, load_table):
+    table = dated(*days, event=event)
+    study = load_table(table)
+    assert set(study.cohorts["iid"].values.get("a", [None])) == {instance}
+    assert_read_back(table, study)
+    assert_read_back(table.drop(columns="Group"), study)
+
+
+def test_dates_on_both_sides_of_a_form_are_asked_about_and_one_line_answers(load_table):
+    table = dated("2020-03-01")
+    table.loc[table.Group.notna(), "onset"] = "2018-01-01"
+    with pytest.raises(UserError, match='`form_dates: .*"seen"'):
+        load_table(table)
+    assert set(load_table(table, "form_dates: [seen, drawn]").cohorts["iid"].values["a"]) == {"1"}
+
+
 def test_events_that_somebody_sorted_need_an_order(load_table):
     table = FORMS["events of any name, with forms"]
     with pytest.raises(UserError, match="`visit_order: "):

@@ -48,6 +48,18 @@ def test_an_id_under_any_header_is_known_by_its_rows_agreeing(ids, load_table):
     assert labels(load_table(table)) == {"Control": 60, "AD": 60}
 
 
+@pytest.mark.parametrize("ids", [np.arange(120) + 1, RANDOM.permutation(900_000)[:120]])
+def test_a_person_never_counts_twice_for_want_of_sex_age_and_a_known_header(ids, load_table):
+    table = VISITS[["score", "seen", "Group"]].assign(Akte=[*ids, *ids])
+    assert labels(load_table(table)) == {"Control": 60, "AD": 60}
+
+
+def test_a_single_repeat_among_serial_numbers_is_asked_about(load_table):
+    table = pd.concat([PEOPLE, LATER[:1]]).assign(Akte=[*range(1, 121), 1])
+    with pytest.raises(UserError, match='`id: "Akte"`'):
+        load_table(table)
+
+
 def test_an_id_that_the_rows_leave_open_is_asked_for_and_one_line_answers(load_table):
     table = PEOPLE.drop(columns="sex").assign(ID=CODES, gp_id=DOCTOR, site=DOCTOR % 3)
     with pytest.raises(UserError, match='`id: "gp_id"`.*`id: "ID"`'):
@@ -69,6 +81,8 @@ def test_numbers_that_start_again_at_each_site_merge_nobody(load_table):
         {"VISITDAY": VISITS.seen.dt.day, "NACCVNUM": SECOND + 1},
         {"VISITMO": VISITS.seen.dt.month, "VISITYR": VISITS.seen.dt.year},
         {"session": [f"s{n}" for n in range(240)][::-1], "days_to_visit": SECOND * (300 + NOISE)},
+        {"mês": VISITS.seen.dt.month, "ano": VISITS.seen.dt.year},
+        {"Tage seit Einschluss": SECOND * (300 + NOISE), "Bier pro Woche": NOISE},
         {"visits_left": 1 - SECOND, "age": VISITS.age},
     ],
 )

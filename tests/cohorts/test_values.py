@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from babel import Locale
 from sklearn import datasets
 
 from monosem.attribution.groups import retested
@@ -33,6 +34,8 @@ def written(load_table, table, cells, name="x", more=""):
         (np.arange(18, 35, 0.4).round(1), [888.8] * 3),
         ([0, 1, 2, 3] * 12, [8, 8, 8, 9, 9, 9, -4, -4, -4]),
         (range(45, 100), [-1]),
+        ([1, 2, 3, 4, 5] * 11, [-1, -2, -3]),
+        (MMSE, [991, 992, 993, 994]),
     ],
 )
 def test_codes_beside_a_scale_are_missing(scale, codes, table, load_table):
@@ -63,9 +66,33 @@ def test_a_number_that_may_be_either_is_asked_about_and_one_line_answers(table, 
     assert written(load_table, table, cells, more="    missing: []")[0] == "-1"
 
 
-def test_a_code_that_other_columns_settle_needs_no_question(table, load_table):
+@pytest.mark.parametrize("cells", [[-1, *range(9)], [-1, 0, 1], [-2, -1, 0, 1, 2]])
+def test_another_columns_code_does_not_settle_a_minus_one_beside_zero(cells, table, load_table):
     table.loc[:3, "weight_kg"] = -1
-    assert written(load_table, table, [-1, *range(9)])[0] == UNKNOWN
+    table["y"] = np.random.default_rng(0).permutation((cells * 20)[:60])
+    with pytest.raises(UserError, match="'y' holds .*-1"):
+        load_table(table)
+    study = load_table(table, "    missing: []")
+    assert (study.cohorts["iid"].values["y"] == "-1").sum() == (table["y"] == -1).sum()
+
+
+def test_one_line_says_that_a_code_holds_in_every_field(table, load_table):
+    table = table.assign(x=[-1, *range(9)] * 6, y=[*range(9), -1] * 6)
+    values = load_table(table, edit=('missing: ["NA"', 'missing: [-1, "NA"')).cohorts["iid"].values
+    assert (values[["x", "y"]] == UNKNOWN).sum().tolist() == [6, 6]
+
+
+@pytest.mark.parametrize(
+    "cells", [[-1] * 2 + [0, 1] * 29, [-1, -2, -3] + [0, 1, 2, 3] * 14, [99] * 8 + [*range(50, 96)]]
+)
+def test_a_step_that_far_too_few_or_too_many_hold_is_asked_about(cells, table, load_table):
+    with pytest.raises(UserError, match=f"'x' holds .*{cells[0]}"):
+        written(load_table, table, cells)
+
+
+def test_the_tail_of_a_signed_score_is_kept(table, load_table):
+    cells = [-8, -5, -4, -3, -2, -2, *[-1, 0, 1, 2, 3] * 10, 4, 5, 6, 7]
+    assert written(load_table, table, cells) == list(map(str, cells))
 
 
 @pytest.mark.parametrize(
@@ -76,6 +103,7 @@ def test_a_code_that_other_columns_settle_needs_no_question(table, load_table):
         (["daily", "never", 1, 2, 3, 4, 5], "daily"),
         (["None", *range(60, 80)], UNKNOWN),
         (["not done", *range(10, 30)], UNKNOWN),
+        (["Não realizado", *range(10, 30)], UNKNOWN),
     ],
 )
 def test_a_word_among_numbers_keeps_its_meaning(cells, value, table, load_table):
@@ -136,10 +164,28 @@ BIRTHDAYS = pd.date_range("1935-03-14", periods=60, freq="171D")
         ("sukunimi", SURNAMES),
         ("Geburtsdatum", (BIRTHDAYS + pd.Timedelta(60 * 365, "D")).strftime("%d.%m.%Y")),
         ("syntymä", BIRTHDAYS),
+        ("Né(e) le", BIRTHDAYS.strftime("%d/%m/%y")),
+        ("Familienname", SURNAMES[:4] * 15),
+        ("V7", ["maría", "josé", "pilar", "paco"] * 15),
     ],
 )
 def test_names_and_birthdays_stay_out(name, cells, table, load_table, steps):
     assert steps(load_table(table.assign(**{name: cells})), "Identifies")[0].fields == (name,)
+
+
+def test_repeated_words_that_may_be_names_are_asked_about(table, load_table, tmp_path):
+    table["sukunimi"] = np.random.default_rng(0).choice(SURNAMES[:14], 60)
+    with pytest.raises(UserError, match="'sukunimi' may be people's names.*`names: false`"):
+        load_table(table)
+    assert SURNAMES[0] not in (tmp_path / "study.yml").read_text("utf-8")
+    assert "sukunimi" not in load_table(table, "    use: false").cohorts["iid"].values
+    assert "sukunimi" in load_table(table, "    names: false").cohorts["iid"].values
+
+
+def test_mostly_distinct_countries_and_jobs_stay_in(table, load_table):
+    countries = list(Locale("de").territories.values())[40:100]
+    values = load_table(table.assign(Q12=countries, Beruf=SURNAMES)).cohorts["iid"].values
+    assert (values["Q12"].tolist(), values["Beruf"].tolist()) == (countries, SURNAMES)
 
 
 def test_names_of_things_and_facts_of_birth_stay_in(table, load_table):

@@ -57,6 +57,11 @@ def header_key(name: str) -> str:
     return value_key(name.replace("_", " "))
 
 
+def word_key(text: str) -> str:
+    """A header or a word as the lists of known words spell it: in lower case, without accents."""
+    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", header_key(text)))
+
+
 def is_blank(cell: str) -> bool:
     """Whether a cell that should be a number or a date says that there is none."""
     return not cell[-1:].isdigit() and bool(_NO_NUMBER.fullmatch(value_key(cell)))

@@ -8,14 +8,22 @@ import pandas as pd
 
 from monosem.cohorts.flow import Flow
 from monosem.cohorts.limits import check_limit
-from monosem.cohorts.tables.cells import evident, header_key, plain, quoted, read_number, value_key
+from monosem.cohorts.tables.cells import (
+    evident,
+    header_key,
+    plain,
+    quoted,
+    read_number,
+    value_key,
+    word_key,
+)
 from monosem.cohorts.tables.files import Labels
 from monosem.cohorts.tables.guess import (
     NOT_TAKEN,
     PERSON_ID,
     Verdict,
     guess_kind,
-    is_identifier,
+    identifies,
     missing_codes,
 )
 from monosem.cohorts.tables.roles import (
@@ -137,9 +145,9 @@ def _people(
     if order:
         lines += [f"visit_order: {quoted(order)}  # as the export lists them"]
     lines += [f"ask: {quoted({key: text})}" for key, text in questions.items() if text]
-    unused = {id, *forms, *(name for name in visit if not AGE.fullmatch(header_key(name)))}
+    unused = {id, *forms, *(name for name in visit if not AGE.fullmatch(word_key(name)))}
     if questions.get("id"):  # whatever the answer, this column describes nobody
-        unused |= {name for name in names if PERSON_ID.fullmatch(header_key(name))}
+        unused |= {name for name in names if PERSON_ID.fullmatch(word_key(name))}
     return id, unused, "\n".join(lines)
 
 
@@ -152,7 +160,7 @@ def _classes(table: Table, label: str, cells: pd.Series) -> tuple[Collection[str
     # A 9 beside 1 and 2 may be a class. Left unlisted, it is asked about when the table is read.
     odd = [code for code in verdicts if code not in words and verdicts[code] != "keep"]
     codes = [code for code in odd if verdicts[code] == "missing" and len(code) > 1]
-    codes += [key for key in spellings if NOT_TAKEN.fullmatch(value_key(words.get(key, "")))]
+    codes += [key for key in spellings if NOT_TAKEN.fullmatch(word_key(words.get(key, key)))]
     members: dict[str, list[str]] = {}
     for key in sorted(spellings.keys() - {*odd, *codes}):
         members.setdefault(words.get(key) or plain(spellings[key]), []).append(key)
@@ -190,10 +198,10 @@ def _field(
     declared: Labels,
 ) -> list[str]:
     codes = {value_key(code): word for code, word in declared.codes.items()}
-    missing = [*declared.missing, *(w for w in words if NOT_TAKEN.fullmatch(value_key(w)))]
+    missing = [*declared.missing, *(w for w in words if NOT_TAKEN.fullmatch(word_key(w)))]
     if codes:
         held = set(map(value_key, cells.unique()))
-        missing += [code for code in codes if NOT_TAKEN.fullmatch(value_key(codes[code]))]
+        missing += [code for code in codes if NOT_TAKEN.fullmatch(word_key(codes[code]))]
         codes = {code: word for code, word in codes.items() if code not in missing}
         if len(held & codes.keys()) > len(held - codes.keys() - set(missing)):
             kind, verdicts = "category", {c: v for c, v in verdicts.items() if c not in codes}
@@ -202,7 +210,7 @@ def _field(
     missing = list(dict.fromkeys(missing + [c for c in verdicts if verdicts[c] == "missing"]))
     unclear = [code for code in verdicts if verdicts[code] == "ask" and code not in missing]
     headers = [name, declared.wording]
-    if kind == "category" and not codes and not is_identifier(headers, cells, kind):
+    if kind == "category" and not codes and identifies(headers, cells, kind) == "no":
         spellings = dict(sorted(commonest_spellings(cells, str.casefold).items()))
         meanings = _YES_NO if spellings.keys() <= _YES_NO.keys() else spellings
         codes = {cell: meanings[key] for key, cell in spellings.items() if cell not in missing}
@@ -213,9 +221,10 @@ def _field(
         question = (
             f"The column {name!r} holds {', '.join(unclear)}, which may be values or codes for a "
             f"missing one. In the study file, give the field `missing: {quoted(missing + unclear)}`"
-            f" if they are codes, and `missing: {quoted(missing)}` if they are values."
+            f" if they are codes, and `missing: {quoted(missing)}` if they are values. "
+            "Codes that hold in every field can go into the file's own `missing`."
         )
-        lines.append(f"ask: {quoted({'missing': question})}")
+        lines.append(f"ask: {quoted({', '.join(unclear + missing): question})}")
     elif missing:
         lines.append(f"missing: {quoted(missing)}  # remove any that is a real value")
     lines += [f"codes: {quoted(codes)}"] * bool(codes)

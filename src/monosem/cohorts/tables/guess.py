@@ -1,7 +1,9 @@
 """What a column holds, judged from its values."""
 
+import math
 import re
 from collections.abc import Collection, Iterable
+from functools import cache
 from statistics import fmean
 from typing import Literal
 
@@ -13,17 +15,18 @@ from monosem.cohorts.study import UNKNOWN
 from monosem.cohorts.tables.cells import (
     BOUND,
     as_float,
-    header_key,
     is_blank,
     number_text,
     read_date,
     read_number,
     value_key,
+    word_key,
 )
 from monosem.cohorts.tables.study_file import Kind
 
 MOST_CATEGORIES = 30
 LONGEST_CATEGORY = 80  # characters
+# Words are listed as `word_key` spells them.
 ZERO = re.compile(
     r"none|never|nil|no|zero|keine?|nie(mals)?|aucune?|jamais|ningun[oa]|nunca|nenhuma?"
     r"|nessun[oa]|mai|geen|nooit|ingen|aldrig|нет|никогда|无|なし"
@@ -32,37 +35,62 @@ NOT_TAKEN = re.compile(
     r"not (done|tested|taken|asked|answered|available|applicable|assessed|measured|recorded|known"
     r"|reported|collected|performed|administered|completed)|unk(nown)?|unable|unavailable|missing"
     r"|refused|declined|pending|no (answer|data|response)|do(n.?t| not) know|dk|n[./]? ?a\.?"
-    r"|k\.? ?a\.?|keine angabe|fehl(t|end)|unbekannt|verweigert|nicht (erhoben|durchgeführt)"
-    r"|inconnue?|manquante?|non (fait|renseigné)|desconocido|sin datos?|no realizado|onbekend"
+    r"|k\.? ?a\.?|keine angabe|fehl(t|end)|unbekannt|verweigert|nicht (erhoben|durchgefuhrt)"
+    r"|inconnue?|manquante?|refus|non (faite?|renseignee?|evaluee?)|desco(no|nhe)cid[oa]"
+    r"|s(in|em) da[td]os?|na?o (realizad[oa]|[ae]valuad[oa]|informado|consta|sabe)|ignorado"
+    r"|onbekend"
 )
 
-_RUNS = [digit * n for digit in "6789" for n in range(2, 10)]
-_FORMS = ["7", "8", "9", *_RUNS, *(run[1:] + end for run in _RUNS[-8:] for end in "5678")]
-_FORMS += ["778", "887", "88.8", "888.8", "99.9", "999.9", "99.99", "999.99"]
-_MISSING_CODES = [*range(-6, 0), *(sign * float(form) for form in _FORMS for sign in (1, -1))]
-_SIGNED = re.compile(r"change|diff|delta|δ|änderung|cambio|variation|\bz\b|slope|gain|balance")
+_CODE_FORM = re.compile(r"-[1-6]|-?([789]|([6-9])\2+(\.\2+)?|9+[5-8]|99+\d|778|887)")
+_SIGNED = re.compile(
+    r"change|diff|delta|δ|anderung|cambio|varia[tc]|evolu|mudanca|\bz\b|slope|gain|balance"
+)
 # A code, beyond doubt; one that only the user can judge; or more likely a value.
 Verdict = Literal["missing", "ask", "keep"]
 
-_WHO = "participant|subject|subj|patient|person|individual|proband"
+_WHO = "participante?|subject|subj|patient(en)?|paciente|person|individual|proband(en)?|sujeto?"
+_NO = r"id|no?\.?|n°|nr\.?|num(ber|mer|ero)?|code"
 PERSON_ID = re.compile(
-    rf"({_WHO})[ .-]?(id|no\.?|nr|number|code)?|rid|pt?id|(pat|nacc|oasis) ?id|seqn|eid|mrn"
+    rf"(({_NO}) (d[eo] )?)?({_WHO})[ .-]?({_NO})?|rid|pt?id|(pat|nacc|oasis) ?id|seqn|eid|mrn"
 )
-ANY_ID = re.compile(rf"{PERSON_ID.pattern}|(.*[ .-])?(id|uu?id|identifier)|(record|case|study)id")
-_WHICH = "first|last|given|family|middle|maiden|full|sur|fore|nick|vor|nach"
+ANY_ID = re.compile(
+    rf"{PERSON_ID.pattern}|(.*[ .-])?(id|uu?id|identifi\w+)|(record|case|study) ?({_NO})"
+    r"|.*(dossier|prontuario)|nhc"
+)
+_WHICH = "first|last|given|family|middle|maiden|full|sur|fore|nick|vor|nach|ruf|familien|geburts"
 _WHOSE = f"{_WHO}|pt|pat|caregiver|carer|informant|spouse|[flm]"
 _PERSONAL = re.compile(
     rf"name|(.*({_WHICH})|(.* )?({_WHOSE})('s)?)[ .-]?names?\b.*|initials|ip ?address"
-    rf"|(.* )?name[ .(-]*({_WHICH}|{_WHOSE})\)?|location ?(lat|long)itude|nombre|apellidos?"
-    r"|(pr[ée])?nom( de famille)?|(cog|sobre)?nome|(voor|achter)?naam|фамилия|имя|фио|姓名|氏名"
+    rf"|(.* )?name[ .(-]*({_WHICH}|{_WHOSE})\)?|location ?(lat|long)itude|nombre|.*apellido.*"
+    r"|(pre)?nom( de (famille|jeune fille|naissance))?|nome (completo|d[ao] (mae|pai|paciente))"
+    r"|(cog|sobre)?nome|(voor|achter)?naam|фамилия|имя|фио|姓名|氏名"
     rf"|((home|work|mobile|contact|street|{_WHO}) ?)?(e[ -]?mail|(tele)?phone|address|ssn|mrn)"
     r"( ?(address|number|no))?"
 )
 _BIRTH = re.compile(
-    r"\bd\.?o\.?b\b|birth|\bborn\b|geb(urt|oorte|\b)|naissance|nacimiento|nasci|рожд|出生|生年"
+    r"\b(d\.?o\.?b|ddn|born|nee?|nac)\b|birth|geb(urt|oorte|\b)|naiss|nacim|nasc|рожд|出生|生年"
 )
+# Headers under which capitalised words are places and things.
+_THINGS = re.compile(
+    r"\b(countr|nation|nacion|pays|pais|region|state|estado|provin|count(y|ies)|district|town|cit"
+    r"|stadt|ville|ciudad|cidade|munici|site|cent(er|r[eo])|hospital|[ck]lini[ck]|dep(ar)?t|job"
+    r"|occ?upa|profes|profis|beruf|educa|escolari|langu|lingua|idioma|race|ethni|etni|religi|drug"
+    r"|medi[ck]a|diagnos|month)|(land|place|ort|sprache)\b"
+)
+# A name that many people in a table share is a common one.
+_COMMON_NAMES = re.compile(
+    "dr|prof|mrs?|ms|herr|frau|mme|sra?|mar(y|i[ae])|ann[ae]?|ana|john|james|robert|michael|david"
+    "|william|peter|paul|thomas|susan|linda|margaret|elizabeth|sarah?|hans|klaus|wolfgang|ursula"
+    "|monika|helga|jean|pierre|michel|monique|jose|juan|joao|antonio|manuel|francisc[oa]|luis|pedro"
+    "|carlos|carmen|giuseppe|mohamm[ae]d|ahmed|fatima|smith|jones|johnson|williams|taylor|miller"
+    "|mue?ller|schmidt|schneider|fischer|weber|meyer|martin|bernard|dubois|durand|garcia|martinez"
+    "|lopez|gonzalez|rodriguez|fernandez|silva|santos|oliveira|souza|pereira|ferreira|rossi|wang|li"
+    "|zhang|chen|liu|kim|lee|nguyen|tran|singh|kumar|patel|khan"
+)
+_FEW_WORDS = 8  # so few are the options of a question, unless they are common names
 _EMAIL = re.compile(r"[^\s@]@[\w-]+\.\w")
 _CODE = re.compile(r"(?=.*\d)([\w#:-]+|[\d +()-]{7,})")
+_SHORT = re.compile("[A-Z]{1,3}")
 _DIGIT = re.compile(r"\d")
 _MOSTLY = 0.9
 
@@ -74,7 +102,7 @@ def guess_kind(counts: pd.Series) -> tuple[Kind, list[str]]:
     if counts[words].sum() > 0.05 * counts[cells].sum() or len(cells) - len(words) <= MOST_CODES:
         words = [cell for cell in words if not _DIGIT.search(cell)]  # 120/80 is no slip
     rest = counts[cells].drop(words)
-    meant = [word for word in words if not NOT_TAKEN.fullmatch(value_key(word))]
+    meant = [word for word in words if not NOT_TAKEN.fullmatch(word_key(word))]
     few_words = len(meant) <= 3 < len(rest) and rest.sum() > counts[meant].sum()
     if len(rest) and (not words or few_words):
         if all(any(read_number(c)) and not (c[0] == "0" and c[1:2].isdigit()) for c in rest.index):
@@ -93,7 +121,7 @@ def _are_answers(numbers: pd.Series, words: pd.Series) -> bool:
         exact = [as_float(cell) for cell in numbers.index if not BOUND.search(cell)]
         return len(exact) < 2 or least_count(exact) is not None  # 6, 9 and <5 are measurements
     least = least_count(map(as_float, numbers.index)) if len(words) else None
-    if least is None or least == 1 and all(ZERO.fullmatch(value_key(w)) for w in words.index):
+    if least is None or least == 1 and all(ZERO.fullmatch(word_key(w)) for w in words.index):
         return False
     return len(numbers) <= 2 * MOST_CODES or words.sum() > 0.05 * numbers.sum()
 
@@ -101,8 +129,12 @@ def _are_answers(numbers: pd.Series, words: pd.Series) -> bool:
 def least_count(values: Iterable[float]) -> int | None:
     """0 or 1, if the values are counts that start there."""
     numbers = pd.Series(values, dtype=float).dropna()
-    numbers = numbers[~numbers.isin(_MISSING_CODES)]
+    numbers = numbers[~_like_codes(numbers)]
     return int(numbers.min()) if numbers.min() in (0, 1) and (numbers % 1 == 0).all() else None
+
+
+def _like_codes(numbers: Iterable[float]) -> np.ndarray:
+    return np.array([bool(_CODE_FORM.fullmatch(f"{number:.15g}")) for number in numbers], bool)
 
 
 def missing_codes(
@@ -113,31 +145,27 @@ def missing_codes(
     `counts` has each cell's count, and `settled` the sure codes of the table's other columns.
     """
     people = counts.groupby(np.array([as_float(cell) for cell in counts.index.tolist()])).sum()
-    scale = people[~people.index.isin(_MISSING_CODES)]
+    suspects = people[_like_codes(people.index)]
+    scale = people.drop(suspects.index)
     if len(scale) > 3 and scale.iloc[-1] == 1 and scale.index[-1] > 3 * scale.index[-2] > 0:
         scale = scale.iloc[:-1]  # a slip of the keyboard would hide the codes below it
     if len(scale) < 2 or len(scale) == len(people):
         return {}
     low, high, step = scale.index[0], scale.index[-1], np.diff(scale.index).max()
-    suspects = people[people.index.isin(_MISSING_CODES)]
     for number in suspects.index[suspects.index > high]:
         high = number if number - high <= step * (1 + (step > 1)) else high  # as in 1, 2, 4, 8
     for number in suspects.index[(suspects.index < low) & (suspects.index > 0)][::-1]:
         low = number
     scale, families = people.loc[low:high], set(map(_family, settled))
-    verdicts: dict[str, Verdict | None] = {}
-    for number, held in suspects.items():
-        code = number_text(number)
-        if number > high:
-            above = suspects[suspects.index > high]
-            verdicts[code] = _above(number, above, scale, step, _family(code) in families)
-        elif number < low:
-            signed = low < 0 or bool(_SIGNED.search(header_key(name)))
-            below = suspects[suspects.index < low]
-            verdicts[code] = _below(number, below, scale, signed, code in families)
-        elif abs(number) > 9 and len(scale) > 20 and held > 4 + 3 * scale.drop(number).max():
-            verdicts[code] = "ask"
-    return {code: verdict for code, verdict in verdicts.items() if verdict}
+    above, below = suspects[suspects.index > high], suspects[suspects.index < low]
+    in_use = {number for number in suspects.index if _family(number_text(number)) in families}
+    verdicts = _below(below, scale, low < 0 or bool(_SIGNED.search(word_key(name))), in_use)
+    verdicts |= {code: _above(code, above, scale, step, code in in_use) for code in above.index}
+    for code in scale.index.intersection(suspects.index) if len(scale) > 2 * MOST_CODES else []:
+        nearest = scale.iloc[np.argsort(abs(scale.index - code))[1 : MOST_CODES + 1]]
+        heaped = scale[code] > (1 + nearest.max()) * (1 if code == high else 2)
+        verdicts[code] = "ask" if abs(code) > 9 and heaped else None
+    return {number_text(code): verdict for code, verdict in sorted(verdicts.items()) if verdict}
 
 
 def _family(code: str) -> str:
@@ -171,45 +199,81 @@ def _above(
 
 
 def _below(
-    number: float, codes: pd.Series, scale: pd.Series, signed: bool, in_use: bool
-) -> Verdict | None:
-    low, high, held = scale.index[0], scale.index[-1], codes[number]
-    gap = (low - number) / (high - low)
-    # As in -2, -1, 0, 1: the scale itself goes on below zero.
-    unbroken = number >= -9 and set(range(int(number), 0)) <= set(codes.index)
-    steps_down = unbroken and low <= 1 and (-2 in codes.index or high <= 2 and low == 0)
-    if steps_down or signed and gap <= 1:
-        heaped = bool(held > 2 + 1.5 * codes.get(number + 1, scale.iloc[0]))
-        return "ask" if heaped + in_use + (not unbroken) > 1 else None
-    if signed:
-        return "missing" if held > 2 or gap > 5 else "ask"
-    out_of_place = number < -2 or (scale.index % 1 > 0).any()
-    return "missing" if in_use or low > 0 or number <= -7 or out_of_place and held > 2 else "ask"
+    codes: pd.Series, scale: pd.Series, signed: bool, in_use: set[float]
+) -> dict[float, Verdict | None]:
+    """Codes that could be the scale's next steps down are judged together."""
+    low, high = scale.index[0], scale.index[-1]
+    steps = next(n for n in range(10) if -1 - n not in codes.index or n == 9)  # 2 for -1 and -2
+    # As in -2, -1, 0, 1, or in a scale that is as long below zero as above.
+    goes_on = low == 0 and steps > 1 or steps > 0 and high <= steps + (low == 0)
+    floor = min(low, -steps)
+    if signed or goes_on:
+        near = codes[floor - codes.index <= high - floor]
+        people = pd.concat([codes, scale])
+        heaped = any(
+            held > 4 + 2 * max([0, *people.loc[n + 1 : n + 3]]) for n, held in near.items()
+        )
+        rare = not signed and 2.5 * near.get(-1, np.inf) < scale.iloc[:2].min()
+        unclear = heaped or rare or bool(in_use & set(near.index))
+    else:
+        unclear = low == 0 and bool(steps or -2 in codes.index) and not (scale.index % 1).any()
+        near = codes[(codes.index > -7) & unclear]
+    verdicts: dict[float, Verdict | None] = dict.fromkeys(near.index, "ask" if unclear else None)
+    for code, held in codes.drop(near.index).items():
+        clear = low - code > 5 * (high - low) or not signed and (low > 0 or code <= -7)
+        verdicts[code] = "missing" if clear or held > 2 or code in in_use else "ask"
+    return verdicts
 
 
-def is_identifier(names: Collection[str], values: pd.Series, kind: Kind | None) -> bool:
-    """By a header or wording, or by the values, a row per person. The label plays no part."""
+def identifies(
+    headers: Iterable[str], values: pd.Series, kind: Kind | None, names: bool = True
+) -> Literal["yes", "maybe", "no"]:
+    """By a header or wording, or by the values, a row per person. The label plays no part.
+
+    Without `names`, the user has said that the words name nobody.
+    """
     values = values[values != UNKNOWN]
-    distinct, headers = values.unique().tolist(), list(map(header_key, names))
-    if len(distinct) > 2 and any(map(_PERSONAL.fullmatch, headers)):
-        return True
+    distinct, keys = values.unique().tolist(), list(map(word_key, headers))
+    if names and len(distinct) > 2 and any(map(_PERSONAL.fullmatch, keys)):
+        return "yes"
     if kind != "number" and any(map(_EMAIL.search, distinct)):
-        return True
-    if kind != "number" and len(distinct) > 5 and _are_birthdays(headers, distinct):
-        return True
-    if kind == "date" or len(distinct) <= max(len(values) / 2, 5):
-        return False
-    if any(map(ANY_ID.fullmatch, headers)):
-        return True
-    if kind == "number":
-        return len(distinct) == len(values) and _are_serial_numbers(distinct)
+        return "yes"
+    if kind != "number" and len(distinct) > 5 and _are_birthdays(keys, distinct):
+        return "yes"
+    varied = kind != "date" and len(distinct) > max(len(values) / 2, 5)
+    if varied and (any(map(ANY_ID.fullmatch, keys)) or _are_codes(values, kind)):
+        return "yes"
+    if not names or kind in {"number", "date"}:
+        return "no"
+    words = [word_key(cell).replace(".", " ").replace(",", " ").split() for cell in distinct[:500]]
+    common = sum(0 < len(cell) <= 4 and bool(_COMMON_NAMES.fullmatch(cell[0])) for cell in words)
+    if common >= max(2, len(words) / 5):
+        return "yes"
+    if len(distinct) <= _FEW_WORDS or any(map(_THINGS.search, keys)):
+        return "no"
+    lower_case_too = common > 0 or len(distinct) > MOST_CATEGORIES
+    shaped = fmean(_is_name(cell, lower_case_too) for cell in distinct) >= _MOSTLY
+    if not shaped or fmean(word_key(cell) in _countries() for cell in distinct) > 0.5:
+        return "no"
     # Among a few people, towns and jobs are mostly distinct too.
-    if fmean(_is_name(cell, len(distinct) > 20) for cell in distinct) >= _MOSTLY:
-        return True
+    return "yes" if varied and len(distinct) > 20 else "maybe"
+
+
+@cache
+def _countries() -> set[str]:
+    from babel import Locale
+
+    languages = ("en", "de", "fr", "es", "pt", "it", "nl", "ru", "zh", "ja")
+    return {word_key(name) for code in languages for name in Locale(code).territories.values()}
+
+
+def _are_codes(values: pd.Series, kind: Kind | None) -> bool:
+    if kind == "number":
+        return values.is_unique and are_serial(values)
     if fmean(len(str(who)) > 3 and str(who) in text for who, text in values.items()) >= _MOSTLY:
         return True  # such as the name of the person's scan
-    nearly_unique = len(distinct) >= _MOSTLY * len(values)
-    return nearly_unique and fmean(map(is_code, distinct)) >= _MOSTLY
+    distinct = values.unique()
+    return len(distinct) >= _MOSTLY * len(values) and fmean(map(is_code, distinct)) >= _MOSTLY
 
 
 def is_code(cell: str) -> bool:
@@ -227,18 +291,26 @@ def _are_birthdays(headers: list[str], distinct: list[str]) -> bool:
     return bool(middle < 1985 and late - early > 10)
 
 
-def _are_serial_numbers(distinct: list[str]) -> bool:
-    if not all(cell.isdecimal() for cell in distinct):
+def are_serial(cells: pd.Series) -> bool:
+    """Whether whole numbers tie far less often than measurements in their range would, or more."""
+    counts = cells.value_counts()
+    if not all(cell.isdecimal() for cell in counts.index) or len(counts) < 2:
         return False
-    numbers = list(map(int, distinct))
-    # As many measurements in as narrow a range would be expected to give this many ties.
-    ties = len(numbers) ** 2 / (2 * (max(numbers) - min(numbers) + 1))
-    return ties >= 7 or min(map(len, distinct)) >= 8
+    if min(map(len, counts.index)) >= 8:
+        return True
+    numbers = list(map(int, counts.index))
+    ties, chance = (
+        counts @ (counts - 1) / 2,
+        len(cells) ** 2 / (2 * (max(numbers) - min(numbers) + 1)),
+    )
+    # A short scale may be spread evenly by design, and a measurement may be in round hundreds.
+    even = ties <= chance - (7 * chance) ** 0.5 and (ties < len(cells) / 10 or len(counts) > 40)
+    return bool(even or ties > 20 * chance * math.gcd(*numbers))
 
 
-def _is_name(cell: str, one_word: bool) -> bool:
+def _is_name(cell: str, any_case: bool) -> bool:
     words = re.split(r"[ ,]+", cell)
-    capitalised = words[0][:1].isupper() and words[-1][:1].isupper()
+    capitalised = words[0][:1].isupper() and words[-1][:1].isupper() and not _SHORT.fullmatch(cell)
     uncased = cell.isalpha() and cell.lower() == cell.upper() and len(cell) <= 4  # as in Chinese
-    fits = (one_word or len(words) > 1) and len(words) <= 4 and not _DIGIT.search(cell)
-    return fits and (capitalised or uncased)
+    fits = len(words) <= 4 and not _DIGIT.search(cell)
+    return fits and (capitalised or uncased or any_case and len(words) == 1)

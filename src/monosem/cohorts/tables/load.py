@@ -9,9 +9,9 @@ from monosem.cohorts.flow import CHECK, Flow
 from monosem.cohorts.leakage import is_proxy
 from monosem.cohorts.study import UNKNOWN, Cohort, Field, Study
 from monosem.cohorts.tables.cells import as_float, each, header_key, tidy, value_key
-from monosem.cohorts.tables.guess import guess_kind, is_identifier, least_count, missing_codes
+from monosem.cohorts.tables.guess import guess_kind, identifies, least_count, missing_codes
 from monosem.cohorts.tables.roster import form_columns, roster, visit_times
-from monosem.cohorts.tables.study_file import Column, StudyFile, layout_of
+from monosem.cohorts.tables.study_file import Column, Conventions, Layout, StudyFile
 from monosem.cohorts.tables.table import read_table
 from monosem.cohorts.tables.values import Source, values_of
 from monosem.errors import UserError
@@ -45,7 +45,7 @@ def load_own(study: StudyFile, seed: int) -> Study:
     left_out += [] if other else [_NO_OOD]
     steps = (*flow.steps, *other_flow.steps)
     used = {field.name: columns[field.name] for field in cohorts["iid"].fields}
-    layout = layout_of(study, used, _early_events(source, people.index))
+    layout = _layout(source, used, people.index).model_dump()
     restricted = not study.public
     return Study(study.about, False, restricted, cohorts, tasks, steps, tuple(left_out), layout)
 
@@ -76,16 +76,19 @@ def _point_out(cohort: Cohort, source: Source[StudyFile], flow: Flow) -> None:
     flow.steps.append(kept)
 
 
-def _early_events(source: Source[StudyFile], lines: pd.Index) -> tuple[str, ...]:
-    """REDCap's events before the usual one of the label, so that new people are read as far."""
-    study, event = source.study, form_columns(source.table).event
-    if not event or source.table.origins is None:
-        return ()
-    ids = source.known(study.id)
-    events = source.known(event, ids.index[ids.duplicated(keep=False)])
-    times = visit_times(source, study.visit or [event], events.index).groupby(events).median()
-    usual = events[events.index.isin(lines)].mode()
-    return tuple(times.index[times < times[usual].min()])
+def _layout(source: Source[StudyFile], used: dict[str, Column], lines: pd.Index) -> Layout:
+    """The study file's conventions, and how far REDCap's rows are read where there is no label."""
+    study, forms = source.study, form_columns(source.table)
+    layout = {key: getattr(study, key) for key in Conventions.model_fields}
+    if forms.instrument:
+        layout["label_forms"] = sorted(set(each(source.known(forms.instrument, lines), value_key)))
+    if forms.event and source.table.origins is not None:
+        ids = source.known(study.id)
+        events = source.known(forms.event, ids.index[ids.duplicated(keep=False)])
+        times = visit_times(source, study.visit or [forms.event], events.index)
+        times, usual = times.groupby(events).median(), events[events.index.isin(lines)].mode()
+        layout["early_events"] = tuple(times.index[times < times[usual].min()])
+    return Layout(**layout | {"fields": used, "label": study.label})
 
 
 def _set_apart(
@@ -215,11 +218,20 @@ def informative(
     visits = [name for name in checked if header_key(name) in map(header_key, study.visit)]
     alike = [name for name in visits if name not in empty and values[name].nunique() == 1]
     flow.dropped("The same visit for everybody", fields=alike)
-    identifiers = [
-        name
-        for name in checked
-        if is_identifier([name, columns[name].wording], values[name], columns[name].kind)
-    ]
+    verdicts = {
+        name: identifies([name, column.wording], values[name], column.kind, column.names)
+        for name, column in columns.items()
+        if name in checked
+    }
+    # Words that the study file spells out under `codes` have been seen, and taken for categories.
+    if unclear := [
+        name for name in checked if verdicts[name] == "maybe" and not columns[name].codes
+    ]:
+        raise UserError(
+            f"The words under {', '.join(map(repr, unclear))} may be people's names. In the study "
+            "file, give each such field `use: false` if they are, and `names: false` if not."
+        )
+    identifiers = [name for name in checked if verdicts[name] == "yes"]
     flow.dropped("Identifies a person or a row", fields=identifiers)
     gone = empty + alike + identifiers
     return [_field(name, columns[name]) for name in columns if name not in gone]

@@ -13,7 +13,7 @@ from monosem.cohorts.disclosure import made_up
 from monosem.cohorts.flow import Flow
 from monosem.cohorts.limits import check_limit
 from monosem.cohorts.study import SMALLEST_COUNT, UNKNOWN, Cohort, numbers_of, record_lengths
-from monosem.cohorts.tables.cells import each, header_key, number_text, value_key
+from monosem.cohorts.tables.cells import each, header_key, number_text, value_key, word_key
 from monosem.cohorts.tables.files import cell_text
 from monosem.cohorts.tables.guess import PERSON_ID
 from monosem.cohorts.tables.roster import form_columns, merged_forms, row_numbers
@@ -69,6 +69,10 @@ def _one_row_each(source: Source[Layout], id: str) -> tuple[Source[Layout], pd.I
     labelled = ids.index.isin(source.known(layout.label).index if layout.label in table else [])
     early = set(map(value_key, layout.early_events))
     unfit = each(table.column(forms.event or id)[ids.index], value_key).isin(early)
+    if forms.instrument and layout.label_forms:
+        unfit |= ~each(table.column(forms.instrument)[ids.index], value_key).isin(
+            layout.label_forms
+        )
     unfit = unfit.mask(ids.isin(ids[labelled]), ~labelled)
     source, rows = merged_forms(source, ids, unfit)
     if not rows["used"].all():
@@ -164,7 +168,7 @@ def _new_table(given: Path | pd.DataFrame, like: Cohort, layout: Layout) -> Tabl
 
 def _id_column(table: Table, layout: Layout) -> str:
     fields = set(map(header_key, layout.fields))
-    personal = [name for name in table.cells if PERSON_ID.fullmatch(header_key(name))]
+    personal = [name for name in table.cells if PERSON_ID.fullmatch(word_key(name))]
     usual = (n for n in (layout.id, "id", *personal) if n in table and header_key(n) not in fields)
     return next(usual, "")
 

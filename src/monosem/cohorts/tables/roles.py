@@ -1,16 +1,17 @@
 """Guesses, for the draft, at the id, the visit and the order of the classes."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from enum import IntEnum
 from graphlib import CycleError, TopologicalSorter
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from monosem.cohorts.tables.cells import as_float, each, header_key, quoted, value_key
-from monosem.cohorts.tables.guess import ANY_ID, PERSON_ID, is_code, is_identifier
+from monosem.cohorts.tables.cells import as_float, each, quoted, read_date, value_key, word_key
+from monosem.cohorts.tables.guess import ANY_ID, PERSON_ID, are_serial, is_code
 from monosem.cohorts.tables.roster import (
     FEWEST_IDS,
     NAMED_VISITS,
@@ -24,34 +25,43 @@ from monosem.cohorts.tables.values import Source
 from monosem.errors import UserError
 
 Columns = dict[str, pd.Series]
+_Shared = Literal["one person", "several", "unclear", "no sign"]
 _VISITS = (
     "visit[ae]?|viscode2?|vnum|session|wave|period|time ?point|follow[ -]?up|event|besuch|welle"
-    "|zeitpunkt"
+    "|zeitpunkt|assessment|consulta(tion)?"
 )
+_SPANS = "(day|week|month|year|jour|dia)s?|tage?|wochen?|semanas?|semaines?|monate?|mois|meses"
 _ABOUT_VISITS = re.compile(
-    r"^(?!.*\b(per|last|next|until|left|remaining|to(?! visit))\b)"
-    rf"(.*({_VISITS}|\b(day|week|month|year)s?\b)|time$)"
+    r"^(?!.*\b(per|pro|p[ao]r|last|next|until|left|remaining|to(?! visit))\b)"
+    rf"(.*({_VISITS}|\b({_SPANS})\b)|time$)"
 )
 _VISIT_NUMBER = re.compile(
-    rf"(study |nacc)?({_VISITS})[ .]?(no\.?|nr|num(ber)?)?"
+    rf"(study |nacc|no |n° )?({_VISITS})[ .]?(no\.?|nr|num(ber)?)?"
     r"|(day|week|month|year)s?( to visit| (from|since) (baseline|bl|entry|enrol\w+))"
 )
-_YEAR, _MONTH, _DAY = "y(ea)?r|jahr|année|año", "monat|mo(nth|is)?|mes", "day|tag|jour|día"
+_YEAR, _MONTH, _DAY = "y(ea)?r|jahr|annee|ano", "monat|mo(nth|is)?|mes", "day|tag|jour|dia"
 AGE = re.compile(
-    r"(nacc|visit |patient )?(age|alter|âge|edad|età|idade|leeftijd|年龄|年齢)"
-    r"( at \w+| \W?years\W?)?"
+    r"(nacc|visit |patient )?(age|alter|edad|eta|idade|leeftijd|年龄|年齢)( at \w+| \W?years\W?)?"
 )
-_SEX = re.compile(r"(pt|patient )?(sex[eo]?|gender|geschlecht|sesso|geslacht|пол|性别|性別)")
+_SEX = re.compile(
+    r"(pt|patient )?(sex[eo]?|gen(der|ero|re)|geschlecht|sesso|geslacht|пол|性[别別])"
+)
 _SEXES = {"m", "f", "w", "male", "female", "man", "woman"}
 RECORD_ID = re.compile(r"((record|case|study) ?)?id")
 _MOST_VISITS = 20
-_TIES_BY_CHANCE = 15  # where chance would give this many, having none is by design
 _PAIRS = 2_000  # of rows, which is plenty to measure their agreement
 _NEARLY_ALL = 0.9
 _CONTROL = re.compile(
     r".*\b(controls?|healthy)|c|cn|cu|hc|nc|nl|ctr?l|con|(cognitively )?(normal|unimpaired)"
     r"|0+|no?|false|neg(ative)?|none|absent|benign|no[nt]?[ -].*|nondemented"
+    r"|gesund|kontrolle|temoin|sain|sano|controle|saudavel"
 )
+
+
+class _Sign(IntEnum):
+    """What speaks for a column as the id, weakest first."""
+
+    NONE, ANY, SHAPE, HEADER, RECORD, PERSON = range(6)  # ANY: a whole number, or the first column
 
 
 class _Agreement(NamedTuple):
@@ -72,76 +82,63 @@ def guess_id(columns: Columns, labels: pd.Series) -> tuple[str, str]:
     A person's id is taken even if it repeats, since a row's number would hide repeated visits.
     """
     filled = {name: cells[cells != ""] for name, cells in columns.items()}
-    distinct = {name: cells.unique() for name, cells in filled.items()}
-    full = [name for name in columns if len(filled[name]) > _NEARLY_ALL * len(labels)]
-    rows_each = {
-        n: len(filled[n]) / len(distinct[n]) for n in full if len(distinct[n]) >= FEWEST_IDS
+    full = {
+        name: cells
+        for name, cells in filled.items()
+        if len(cells) > _NEARLY_ALL * len(labels) and cells.nunique() >= FEWEST_IDS
     }
-    coded = [
-        n for n in rows_each if all(map(is_code, distinct[n])) and not _is_date(distinct[n][0])
+    signs = {name: _sign(name, cells, name == next(iter(full))) for name, cells in full.items()}
+    names = sorted((name for name in signs if signs[name]), key=lambda name: -signs[name])
+    rows_each = {name: len(full[name]) / full[name].nunique() for name in names}
+    unique = next((name for name in names if rows_each[name] == 1 and signs[name] > _Sign.ANY), "")
+    # A row's own id outranks any header but a person's.
+    named = [
+        name for name in names[:1] if signs[name] >= (_Sign.PERSON if unique else _Sign.RECORD)
     ]
-    words = [name for name in coded if np.isnan(as_float(distinct[name][0]))]
-    serial = [n for n in coded if n not in words and is_identifier([n], filled[n], "number")]
-    personal, records, headed = (
-        [name for name in rows_each if header.fullmatch(header_key(name))]
-        for header in (PERSON_ID, RECORD_ID, ANY_ID)
-    )
-    unique = [name for name in personal + records + headed + words + serial if rows_each[name] == 1]
-    if personal and personal[0] in unique:
-        return personal[0], ""
+    if named == [unique]:
+        return unique, ""
 
-    like_ids = headed + words
-    repeating = [
-        name
-        for name in personal[:1] or dict.fromkeys([*like_ids, *coded, *full[:1]])
-        if 1 < rows_each.get(name, 0) <= (np.inf if name in headed else _MOST_VISITS)
-        if name in headed or not _ABOUT_VISITS.search(header_key(name))
-    ]
-    partners = dict(_repeated_by_design(columns, repeating))
-    sexes = [name for name in columns if _is_sex(name, distinct[name])]
-    ages = [name for name in columns if AGE.fullmatch(header_key(name))]
-    traits = [columns[names[0]] if names else labels.str[:0] for names in (sexes, ages)]
+    repeating = named or [name for name in names if 1 < rows_each[name] <= _MOST_VISITS]
+    sex = next((cells for name, cells in columns.items() if _is_sex(name, cells)), labels.str[:0])
+    age = next((columns[n] for n in columns if AGE.fullmatch(word_key(n))), labels.str[:0])
     shared = {
-        name: _who_shares(
-            name, columns, [*traits, labels], partners.get(name, ""), name in like_ids
-        )
-        for name in repeating
+        n: _who_shares(n, columns, [sex, age, labels], signs[n] > _Sign.ANY) for n in repeating
     }
-    proven = [name for name in shared if shared[name] == "one person"]
-    if proven:  # a measure that never changes is as constant as the id
-        return min(proven, key=lambda name: (name not in like_ids, rows_each[name])), ""
+    if proven := [name for name in shared if shared[name] == "one person"]:
+        # A measure that never changes is as constant as the id.
+        return min(proven, key=lambda name: (signs[name] == _Sign.ANY, rows_each[name])), ""
     possible = [name for name in shared if shared[name] != "several"]
-    doubts = [name for name in possible if shared[name] == "unclear"]
-    doubts = [name for name in doubts if rows_each[name] <= _MOST_VISITS]
-    if not personal and unique and not doubts:
-        return unique[0], ""
-    # A few repeats prove nothing either way, so the header decides or else the user.
-    few = [n for n in possible if rows_each[n] < 1 / _NEARLY_ALL and n in like_ids]
-    named = personal or records * (not unique) or [n for n in few if n in headed and not unique]
-    if named and named[0] in possible:
+    if named and possible:
         return named[0], ""
-    if not (doubts := named + doubts + few):
-        return "", ""
+    # A few repeats prove nothing either way.
+    few = [n for n in possible if rows_each[n] < 1 / _NEARLY_ALL and signs[n] > _Sign.ANY]
+    if not (doubts := named + [n for n in possible if shared[n] == "unclear"] + few * (not unique)):
+        return unique, ""
     return "", (
         f"Several rows share a value of {doubts[0]!r}, and the rest of the table does not show "
         f"that they are one person's. If they are, add `id: {quoted(doubts[0])}` to the study "
-        f"file. If each row is another person, add `id: {quoted(unique[0] if unique else '')}`."
+        f"file. If each row is another person, add `id: {quoted(unique)}`."
     )
 
 
-def _is_date(cell: str) -> bool:
-    return bool(re.fullmatch(r"\d{4}-\d\d-\d\d.*|\d\d?-\w{1,3}-\d{4}", cell))
+def _sign(name: str, cells: pd.Series, is_first: bool) -> _Sign:
+    key, distinct = word_key(name), cells.unique()
+    for sign, header in (
+        (_Sign.PERSON, PERSON_ID),
+        (_Sign.RECORD, RECORD_ID),
+        (_Sign.HEADER, ANY_ID),
+    ):
+        if header.fullmatch(key):
+            return sign
+    if _ABOUT_VISITS.search(key) or any(read_date(distinct[0])):
+        return _Sign.NONE
+    if not all(map(is_code, distinct)):
+        return _Sign.ANY if is_first else _Sign.NONE
+    return _Sign.SHAPE if np.isnan(as_float(distinct[0])) or are_serial(cells) else _Sign.ANY
 
 
-def _who_shares(
-    name: str, columns: Columns, traits: list[pd.Series], partner: str, like_id: bool
-) -> Literal["one person", "several", "unclear", "no sign"]:
-    """Who is on the rows that share a value, by how the rest of those rows agree.
-
-    `traits` are sex, age and the label. `partner` is a column that tells them apart by design.
-    """
-    if _ABOUT_VISITS.search(header_key(partner)):
-        return "one person"
+def _who_shares(name: str, columns: Columns, traits: list[pd.Series], like_id: bool) -> _Shared:
+    """Who is on the rows that share a value, by sex, age and label (`traits`) and the rest."""
     places = pd.factorize(columns[name].mask(columns[name] == ""))[0]
     rows = np.random.default_rng(0).permutation(len(places))  # neighbours are alike anyway
     rows = rows[np.argsort(places[rows], stable=True)]
@@ -152,25 +149,28 @@ def _who_shares(
     age = _UNKNOWN if traits[1] is columns[name] else age
     if sex.kappa < 0.6:
         return "several"
-    if not (like_id or partner or sex.constant or age.constant):
+    visits = [other for other in columns if _ABOUT_VISITS.search(word_key(other))]
+    # One person's rows are different visits, far more often than chance would have it.
+    apart = any(k < -3 * spread for k, spread in (_agreement(columns[v], pairs) for v in visits))
+    if not (like_id or apart or sex.constant or age.constant):
         return "no sign"
-    rest = [_agreement(columns[other], pairs) for other in columns if other not in {name, partner}]
+    rest = [_agreement(columns[other], pairs) for other in columns if other not in {name, *visits}]
     kappas, spreads = pd.DataFrame([*rest, _UNKNOWN]).dropna().T.to_numpy()
     mostly = len(kappas) and np.median(kappas) > 0.3 and not age.kappa < 0.3
     mostly = mostly and kappas.sum() > 3 * np.linalg.norm(spreads)
     # A plain number may be computed from age and sex, so it needs the rest to agree as well.
-    signs = (sex.constant or age.constant, mostly)
-    if any(signs) if like_id or partner else sex.constant and mostly:
+    signs = (sex.constant or age.constant, mostly, like_id and apart)
+    if any(signs) if like_id or apart else sex.constant and mostly:
         # A case and their matched control agree on all but the label.
-        return "unclear" if label.kappa < -0.6 else "one person"
-    if partner or like_id and any(other.constant for other in rest):
+        return "unclear" if label.kappa < -0.6 and not apart else "one person"
+    if apart or like_id and (kappas > np.maximum(0.3, 3 * spreads)).any():
         return "unclear"
     return "unclear" if age.constant and (sex.constant or mostly) else "no sign"
 
 
-def _is_sex(name: str, distinct: Sequence[str]) -> bool:
-    spellings = {cell.lower() for cell in distinct[:5]}
-    return bool(_SEX.fullmatch(header_key(name))) or len(spellings) == 2 and spellings <= _SEXES
+def _is_sex(name: str, cells: pd.Series) -> bool:
+    spellings = {cell.lower() for cell in cells.unique()[:5]} - {""}
+    return bool(_SEX.fullmatch(word_key(name))) or len(spellings) == 2 and spellings <= _SEXES
 
 
 def _agreement(cells: pd.Series, pairs: np.ndarray) -> _Agreement:
@@ -193,22 +193,6 @@ def _agreement(cells: pd.Series, pairs: np.ndarray) -> _Agreement:
     return _Agreement((found - chance) / (1 - chance), variance**0.5)
 
 
-def _repeated_by_design(columns: Columns, names: list[str]) -> Iterator[tuple[str, str]]:
-    """Columns whose values never repeat within those of another, as ids within a visit."""
-    codes = {name: pd.factorize(cells)[0] for name, cells in columns.items()}
-    pairs = {name: np.bincount(own) @ (np.bincount(own) - 1) / 2 for name, own in codes.items()}
-    visits = [name for name, own in codes.items() if own.max() < _MOST_VISITS]
-    visits.sort(key=lambda name: not _ABOUT_VISITS.search(header_key(name)))
-    for name in sorted(names, key=pairs.__getitem__):
-        own, rows = codes[name], len(codes[name])
-        for other in visits if own.max() * _MOST_VISITS >= rows else []:
-            ties = pairs[name] * pairs[other] / (rows * (rows - 1) / 2)
-            ties *= 3 if _VISIT_NUMBER.fullmatch(header_key(other)) else 1  # less proof will do
-            if ties >= _TIES_BY_CHANCE and len(pd.unique(own * rows + codes[other])) == rows:
-                yield name, other
-                break
-
-
 def guess_visit(table: Table, columns: Columns, id: str) -> tuple[list[str], str]:
     """Where ids repeat, the columns that put a person's rows in order, or else a question."""
     people = each(columns[id][columns[id] != ""], value_key)
@@ -217,7 +201,7 @@ def guess_visit(table: Table, columns: Columns, id: str) -> tuple[list[str], str
         return [], ""
     plain, weak, counters, unordered = {}, {}, {}, []
     for name in [name for name in columns if name != id]:
-        key, cells, names = header_key(name), columns[name][people.index], _calendar(name, columns)
+        key, cells, names = word_key(name), columns[name][people.index], _calendar(name, columns)
         about_visits = bool(_ABOUT_VISITS.search(key))
         times = _order(table, names, people.index)
         if times is None:
@@ -247,7 +231,7 @@ def guess_visit(table: Table, columns: Columns, id: str) -> tuple[list[str], str
     found = found or weak
     for names, firsts in found.items():
         rivals = [firsts.isin(theirs).mean() for other, theirs in found.items() if other != names]
-        numbered = bool(_VISIT_NUMBER.fullmatch(header_key(names[0])))
+        numbered = bool(_VISIT_NUMBER.fullmatch(word_key(names[0])))
         backed = max(rivals, default=1) >= _NEARLY_ALL or numbered and min(rivals) > 0.1
         if backed and all(firsts.isin(youngest).mean() > 0.1 for youngest in weak.values()):
             return list(names), ""
@@ -260,12 +244,12 @@ def guess_visit(table: Table, columns: Columns, id: str) -> tuple[list[str], str
 
 def _calendar(name: str, columns: Columns) -> tuple[str, ...]:
     """The column and, if it is a date's year, those of the month and the day."""
-    stem, found = re.subn(_YEAR, "", header_key(name))
+    stem, found = re.subn(_YEAR, "", word_key(name))
     parts = [
         other
         for part in (_MONTH, _DAY) * found
         for other in columns
-        if re.subn(part, "", header_key(other)) == (stem, 1)
+        if re.subn(part, "", word_key(other)) == (stem, 1)
     ]
     return (name, *parts) if parts and as_float(columns[name].max()) > 1900 else (name,)
 
@@ -307,7 +291,7 @@ def event_order(table: Table, id: str) -> list[str]:
 def controls_first(classes: Iterable[str]) -> tuple[list[str], bool]:
     """The classes in natural order after the control class, and whether one was recognised."""
     ordered = sorted(classes, key=lambda name: re.sub(r"\d+", _padded, value_key(name)))
-    controls = [name for name in ordered if _CONTROL.fullmatch(value_key(name))]
+    controls = [name for name in ordered if _CONTROL.fullmatch(word_key(name))]
     ordered.sort(key=lambda name: name not in controls[:1])
     return ordered, bool(controls)
 

@@ -10,8 +10,16 @@ import pandas as pd
 
 from monosem.cohorts.flow import Flow
 from monosem.cohorts.study import numbers_of
-from monosem.cohorts.tables.cells import as_float, each, header_key, is_blank, quoted, value_key
-from monosem.cohorts.tables.guess import PERSON_ID, guess_kind, missing_codes
+from monosem.cohorts.tables.cells import (
+    as_float,
+    each,
+    header_key,
+    is_blank,
+    quoted,
+    value_key,
+    word_key,
+)
+from monosem.cohorts.tables.guess import PERSON_ID, guess_kind, identifies, missing_codes
 from monosem.cohorts.tables.study_file import StudyFile
 from monosem.cohorts.tables.table import Table
 from monosem.cohorts.tables.values import C, Source
@@ -19,8 +27,8 @@ from monosem.errors import UserError
 
 FEWEST_IDS = 8  # a column with fewer values is a category, whatever its header says
 NAMED_VISITS = {
-    **dict.fromkeys(["screening", "screen", "sc", "enrollment", "enrolment"], -2),
-    **dict.fromkeys(["baseline", "base", "bl", "pre"], -1),
+    **dict.fromkeys(["screening", "screen", "sc", "enrollment", "enrolment", "inclusion"], -2),
+    **dict.fromkeys(["baseline", "base", "basal", "bl", "pre"], -1),
     **dict.fromkeys(["post", "followup", "follow-up", "follow up", "follow_up"], 10**9),
 }
 _ARM = re.compile(r"(_arm_\d+| \(arm \d+.*\))$")  # REDCap ends every event's name so
@@ -63,7 +71,11 @@ def roster(source: Source[StudyFile], flow: Flow) -> tuple[Source[StudyFile], pd
         ids = row_numbers(table)
     if study.id and study.merge_forms and any(form_columns(table)):
         ids = flow.only(ids, labelled[ids.index].groupby(ids).transform("any"), "No label")
-        source, rows = merged_forms(source, ids, ~labelled[ids.index])
+        source, rows = merged_forms(_with_form_dates(source), ids, ~labelled[ids.index])
+        if rows["undated"].any():
+            flow.note("A repeating form has no date to compare, so its first instance counts")
+        ids = flow.only(ids, ~rows["later"], "Rows dated after their person's label")
+        rows = rows.loc[ids.index]
         ids = flow.only(ids, rows["used"], "Rows of visits after the first that has a label")
         ids = flow.only(ids, rows["own"][ids.index], "Rows merged into their person's record")
     else:
@@ -81,7 +93,7 @@ def roster(source: Source[StudyFile], flow: Flow) -> tuple[Source[StudyFile], pd
     table.refuse(study.label, ~people["label"].isin(classes), problem)
     # With a sample's or a row's number as the id, one person could land in two parts.
     for name, column in study.fields.items():
-        personal = column.use == "auto" and PERSON_ID.fullmatch(header_key(name)) and name in table
+        personal = column.use == "auto" and PERSON_ID.fullmatch(word_key(name)) and name in table
         if personal and (cells := source.known(name, people.index)).nunique() >= FEWEST_IDS:
             fix = f"Set `id: {quoted(name)}` in the study file, or give the field `use: false`."
             table.refuse_repeats(name, cells, f", and looks like a person's id. {fix}")
@@ -118,6 +130,16 @@ def _earliest(source: Source[StudyFile], ids: pd.Series, flow: Flow) -> pd.Serie
     return flow.only(ids, stay, "Rows of later visits: each person's earliest is kept")
 
 
+def _with_form_dates(source: Source[StudyFile]) -> Source[StudyFile]:
+    """Settled in training, since a few new people would not show which dates are birthdays."""
+    if source.study.form_dates is not None:
+        return source
+    columns = {name: source.known(name) for name in source.table.cells}
+    dates = [name for name in columns if guess_kind(columns[name].value_counts())[0] == "date"]
+    dates = [name for name in dates if identifies([name], columns[name], "date") == "no"]
+    return Source(source.table, source.study.model_copy(update={"form_dates": tuple(dates)}))
+
+
 def merged_forms(
     source: Source[C], ids: pd.Series, unfit: pd.Series
 ) -> tuple[Source[C], pd.DataFrame]:
@@ -137,26 +159,35 @@ def merged_forms(
     undated = rows.groupby(["person", "event"])["time"].transform("min")
     rows["time"] = rows["time"].fillna(undated).fillna(np.inf)
 
+    dates = [name for name in source.study.form_dates or () if name in table]
+    days = pd.DataFrame({name: _days(source, name, ids.index) for name in dates}, ids.index)
+    rows["first"], rows["last"] = days.min(axis=1), days.max(axis=1)
+
     by_fit = rows.assign(time=rows["time"].mask(rows["unfit"], -rows["time"]))
     rows["own"] = ~by_fit.sort_values(["unfit", "time", "instance"])["person"].duplicated()
     own = rows[rows["own"]].set_index("person").loc[rows["person"]].set_axis(rows.index)
     place = ["time", "instrument", "instance"]
     rivals = (rows[place] == own[place]).all(axis=1) & ~rows["unfit"]
     table.refuse_repeats(ids.name, rows["person"][rivals], _TIE)
-    # Each form counts its own instances, so only another form's first is known not to be later.
+    # Each form counts its own instances, so without dates only another form's first can be in time.
     last = own["instance"].where(rows["instrument"] == own["instrument"], 1).clip(lower=1)
-    same_visit = (rows["time"] == own["time"]) & (rows["instance"] <= last)
-    rows["used"] = (rows["time"] < own["time"]) | same_visit
+    in_time = rows["own"] | (rows["last"] <= own["first"])
+    same_visit = (rows["time"] == own["time"]) & (in_time | (rows["instance"] <= last))
+    rows["later"] = ~rows["own"] & (rows["first"] > own["last"])
+    rows["used"] = ((rows["time"] < own["time"]) | same_visit) & ~rows["later"]
+    unproven, dated = rows["used"] & ~in_time, rows["first"].notna() & own["first"].notna()
+    rows["undated"] = unproven & ~dated & same_visit & (rows["instrument"] != "")
+    table.refuse(ids.name, unproven & dated, source.study.DATES.replace("[...]", quoted(dates)))
 
-    used = rows[rows["used"]].sort_values(["own", "time", "instance"])
+    used = rows[rows["used"]].sort_values(["own", "time", "last", "instance"], na_position="first")
     people, cells, origins = rows["person"][rows["own"]], table.cells.copy(), {}
-    for name in table.cells:
+    for name in table.cells.columns.difference(forms):
         filled = used.index.isin(source.known(name).index)
         latest = used["person"][filled].drop_duplicates(keep="last")
         origins[name] = people.map(pd.Series(latest.index, latest)).fillna(people.index.to_series())
         cells.loc[people.index, name] = table.cells[name][origins[name].astype(int)].to_numpy()
     table = replace(table, cells=cells, origins=pd.DataFrame(origins).astype(int))
-    return Source(table, source.study), rows[["own", "used"]]
+    return Source(table, source.study), rows
 
 
 def visit_times(source: Source, names: Sequence[str], lines: pd.Index) -> pd.Series:
@@ -176,7 +207,7 @@ def _times(source: Source, name: str, lines: pd.Index) -> pd.Series:
         if not any(float(code) < -1 and verdict == "missing" for code, verdict in codes):
             return numbers_of(source.numbers(cells))
     if not order and not words and kind == "date":
-        return each(source.dates(cells), lambda day: day.replace("-", "")).astype(float)
+        return _days(source, name, lines)
 
     keys = each(cells, value_key if order else visit_key)
     places = {value_key(visit): place for place, visit in enumerate(order)} or _places(keys)
@@ -184,6 +215,12 @@ def _times(source: Source, name: str, lines: pd.Index) -> pd.Series:
     fix = source.study.ORDER.replace("[...]", quoted(cells.unique()[:40].tolist()))
     source.table.refuse(name, times.isna(), f"is a visit whose place is not clear. {fix}")
     return times
+
+
+def _days(source: Source, name: str, lines: pd.Index) -> pd.Series:
+    cells = source.known(name, lines)
+    dates = source.dates(cells[cells.str.contains(r"\d").astype(bool)])
+    return each(dates, lambda day: day.replace("-", "")).astype(float)
 
 
 def visit_key(cell: str) -> str:

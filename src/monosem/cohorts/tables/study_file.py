@@ -31,6 +31,7 @@ class Column(Section):
     codes: dict[str, str] = {}
     missing: Values = ()
     use: bool | Literal["auto"] = "auto"  # auto: unless it is an id or restates the label
+    names: bool = True  # false: its words name nobody, whatever they look like
 
 
 class OutOfDistribution(Section):
@@ -64,6 +65,7 @@ class Conventions(Section):
     visit: Names = ()
     visit_order: Values = ()
     merge_forms: bool = True  # REDCap's rows for one person
+    form_dates: Names | None = None  # when its forms were filled in; by default, every such date
     missing: Values = MISSING
     decimal: Literal["auto", "point", "comma"] = "auto"
     date_order: Literal["auto", "day_first", "month_first"] = "auto"
@@ -74,6 +76,10 @@ class Conventions(Section):
         "unknown, `codes: {{cell}: NUMBER}` if it stands for a number, or `kind: text`."
     )
     ORDER: ClassVar[str] = "Add `visit_order: [...]` to the study file, sorted earliest first."
+    DATES: ClassVar[str] = (
+        "has dates on this row that may be before or after the label's. Add `form_dates: [...]` to "
+        "the study file, and leave in the list only those that say when a form was filled in."
+    )
 
     def choose(self, key: str, first: str, second: str) -> str:
         """How the user settles a convention that the table leaves open."""
@@ -140,7 +146,7 @@ def read_study_file(path: Path, text: str | None = None) -> StudyFile:
         raise UserError(f"{path} is not a study file. Draft one with `monosem new`.")
     if isinstance(fields := content.get("fields"), dict):
         content["fields"] = fields = {name: column or {} for name, column in fields.items()}
-    _refuse_open_questions([content, *(fields.values() if isinstance(fields, dict) else [])])
+    _refuse_open_questions(content, [*fields.values()] if isinstance(fields, dict) else [])
     content = {key: value for key, value in content.items() if value != ""}
     try:
         study = StudyFile.model_validate(content)
@@ -156,13 +162,17 @@ def read_study_file(path: Path, text: str | None = None) -> StudyFile:
     return study.model_copy(update=changes)
 
 
-def _refuse_open_questions(sections: list[Any]) -> None:
-    """Under `ask`, a draft maps a key to the question that it answers."""
+def _refuse_open_questions(content: dict[str, Any], fields: list[Any]) -> None:
+    """Under `ask`, a draft maps a key that is needed, or a field's codes, to a question."""
     questions = []
-    for section in sections:
+    everywhere = content["missing"] if isinstance(content.get("missing"), list) else []
+    for section in [content, *fields]:
         if isinstance(section, dict) and isinstance(section.get("ask"), dict):
-            asked = [text for key, text in section.pop("ask").items() if key not in section]
-            questions += asked * (section.get("use") != "false")
+            for key, text in section.pop("ask").items():
+                if section is content:
+                    questions += [text] * (key not in content)
+                elif "missing" not in section and section.get("use") != "false":
+                    questions += [text] * any(code not in everywhere for code in key.split(", "))
     if questions:
         raise UserError("\n".join(map(str, questions)))
 
@@ -202,18 +212,13 @@ class Layout(Conventions):
     units: dict[str, tuple[str, str]] = {}  # a column that may state a field's unit, and the unit
     merge_forms: bool = False  # a stored run that does not say so read each row by itself
     label: str = ""
+    label_forms: Values = ()  # the repeating instruments on which people got their label
     early_events: Values = ()  # those that come before the event at which most people got a label
 
     MEND: ClassVar[str] = "Mend the cell, or leave it empty if the value is unknown."
     ORDER: ClassVar[str] = "Remove its rows, or give it the name of a visit that the run knows."
+    DATES: ClassVar[str] = "has dates on this row before and after the label's. Mend or remove it."
 
     def choose(self, key: str, first: str, second: str) -> str:
         option = f"--{key.replace('_', '-')}"
         return f"Give {option} {first} or {option} {second} (in Python, `{key}=`)."
-
-
-def layout_of(study: StudyFile, used: dict[str, Column], early_events: Values) -> dict[str, Any]:
-    """A study file's conventions, for the columns that became fields."""
-    conventions = {key: getattr(study, key) for key in Conventions.model_fields}
-    conventions |= {"fields": used, "label": study.label, "early_events": early_events}
-    return Layout(**conventions).model_dump()

@@ -67,7 +67,7 @@ class Table:
         if wrong.any():
             cell = self.column(name)[line := wrong.idxmax()]
             if self.origins is not None:
-                line = self.origins[self.header(name)].get(line, line)
+                line = self.origins.get(self.header(name), {}).get(line, line)
             problem = problem.replace("{cell}", quoted(cell))
             raise UserError(f"{self.path}, column {name!r}, line {line}: {cell!r} {problem}")
 

@@ -24,6 +24,7 @@ from monosem.cohorts.tables.cells import (
     read_number,
     tidy,
     value_key,
+    word_key,
 )
 from monosem.cohorts.tables.guess import ZERO
 from monosem.cohorts.tables.study_file import Column, Conventions
@@ -166,7 +167,9 @@ def _meant_numbers(cells: pd.Series, column: Column) -> dict[str, str]:
         if BOUND.search(code) or not any(read_number(code))
     }
     keys = {cell: value_key(cell) for cell in cells.unique().tolist()} if codes else {}
-    keys = {c: "none" if k not in codes and ZERO.fullmatch(k) else k for c, k in keys.items()}
+    keys = {
+        c: "none" if k not in codes and ZERO.fullmatch(word_key(k)) else k for c, k in keys.items()
+    }
     return {cell: codes[key] for cell, key in keys.items() if key in codes}
 
 
