@@ -150,8 +150,8 @@ def prepare(
     """Print everybody's record as CSV: id,split,label,text."""
     import pandas as pd
 
-    from monosem.cohorts.flow import summary
     from monosem.cohorts.load import load_study, source_files
+    from monosem.cohorts.study import summary
     from monosem.report.spreadsheet import to_csv
     from monosem.run.records import people_frame
     from monosem.settings import load_settings
@@ -174,7 +174,7 @@ def new(
     sheet: Annotated[str, typer.Option(help="The worksheet, if several could be the table.")] = "",
 ) -> None:
     """Print a study file for a table of your own, and say what it does with the table."""
-    from monosem.cohorts.flow import summary
+    from monosem.cohorts.study import summary
     from monosem.cohorts.tables.draft import draft_study
     from monosem.cohorts.tables.load import load_own
     from monosem.cohorts.tables.study_file import read_study_file

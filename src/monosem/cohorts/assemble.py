@@ -1,15 +1,14 @@
 """The last steps, which every loader shares: the split, the leakage check, limits and tasks."""
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
-from monosem.cohorts.flow import Flow
 from monosem.cohorts.leakage import leak
 from monosem.cohorts.limits import check_limit
-from monosem.cohorts.study import Cohort, Field, Task, record_lengths
+from monosem.cohorts.study import UNKNOWN, Cohort, Field, Flow, Step, Task, record_lengths
+from monosem.cohorts.tables.cells import each, number_text
 from monosem.core.seeds import derive
 from monosem.errors import UserError
 
@@ -54,7 +53,7 @@ class People:
 
     fields: Sequence[Field]
     classes: tuple[str, ...]
-    values: pd.DataFrame
+    values: pd.DataFrame  # numbers, words and gaps, under at least the fields' names
     labels: pd.Series
     keys: pd.Series | None = None  # what decides the split where ids are only row numbers
     ages: pd.Series | None = None
@@ -65,18 +64,17 @@ def assemble(
 ) -> Cohort:
     """Split the people, and keep the fields that do not give the label away."""
     labels = people.labels.sort_index().astype(str).rename("label").rename_axis("id")
-    values = people.values.loc[labels.index].astype(str).rename_axis("id")
+    cells = {field.name: each(people.values[field.name], _text) for field in people.fields}
+    values = pd.DataFrame(cells, labels.index, dtype=str)
     parts = split_people(labels, people.classes, split, seed, people.keys).rename("part")
 
-    seen = parts != "test"
-    verdicts: dict[str | None, list[Field]] = defaultdict(list)
+    seen, fields = parts != "test", []
     for field in people.fields:
         checked = field.name not in unchecked
-        reason = leak(field, values[field.name][seen], labels[seen]) if checked else None
-        verdicts[reason].append(field)
-    fields = tuple(verdicts.pop(None, ()))
-    for reason, leaking in verdicts.items():
-        flow.dropped(str(reason), fields=[field.name for field in leaking])
+        if checked and (reason := leak(field, values[field.name][seen], labels[seen])):
+            flow.dropped(reason, fields=[field.name])
+        else:
+            fields.append(field)
     if not fields:
         lost = [step for step in flow.steps if step.action == "dropped" and step.fields]
         raise UserError(
@@ -89,8 +87,13 @@ def assemble(
     widest = max(values, key=lambda name: values[name].str.len().max())
     fix = f"Records are never cut: shorten or leave out fields, starting with {widest!r}."
     check_limit("characters", int(record_lengths(fields, values).max()), "The longest record", fix)
-    flow.kept("Split by person and written as text", len(labels), values.columns)
-    return Cohort(flow.cohort, fields, people.classes, values, labels, parts, people.ages)
+    kept = "Split by person and written as text", len(labels), tuple(values)
+    flow.steps.append(Step(flow.cohort, "kept", *kept))
+    return Cohort(flow.cohort, tuple(fields), people.classes, values, labels, parts, people.ages)
+
+
+def _text(value: str | float) -> str:
+    return value if isinstance(value, str) else UNKNOWN if pd.isna(value) else number_text(value)
 
 
 def tasks_of(

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from monosem.cohorts.study import UNKNOWN, Field, numbers_of
+from monosem.cohorts.study import UNKNOWN, Cohort, Field, numbers_of
 from monosem.cohorts.tables.cells import each, header_key, value_key
 
 AGREEMENT = 0.97  # a copy with a few typing errors is still a copy
@@ -42,10 +42,11 @@ def leak(field: Field, values: pd.Series, labels: pd.Series) -> str | None:
     return None
 
 
-def is_proxy(field: Field, values: pd.Series, labels: pd.Series, label: str) -> bool:
+def is_proxy(field: Field, people: Cohort, label: str) -> bool:
     """Whether a field is named after the label, or follows it as a treatment or a stage would."""
     if any(_contains(header_key(name), header_key(label)) for name in (field.name, field.wording)):
         return True
+    values, labels = people.values[field.name], people.labels
     counts = values.groupby([values, labels]).size().unstack(fill_value=0)
     counts = counts.drop(UNKNOWN, errors="ignore")
     measured = field.kind == "number" and len(counts) > MOST_CODES

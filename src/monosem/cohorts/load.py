@@ -18,22 +18,19 @@ from monosem.settings import RecordSettings
 def load_study(cohort: str, data: Path | None, settings: RecordSettings, seed: int) -> Study:
     """The study that `cohort` names: simulated, nhanes, adni, or the path of a study file."""
     _check(cohort, data)
-    study = _everybody(cohort, data, settings, seed)
+    if cohort == "simulated":
+        study = load_simulated(settings, seed)
+    elif cohort == "nhanes":
+        study = load_nhanes(data, seed)
+    elif data is not None:
+        study = load_adni(data, settings, seed)
+    else:
+        study = load_own(read_study_file(Path(cohort)), seed)
     if settings.tasks == "binary" and len(study.tasks) > 1:
         reason = "The task with more classes is left out by the setting records.tasks."
         only = {"binary": study.tasks["binary"]}
         study = replace(study, tasks=only, left_out=(*study.left_out, reason))
     return thinned(study, settings.per_class, seed) if settings.per_class else study
-
-
-def _everybody(cohort: str, data: Path | None, settings: RecordSettings, seed: int) -> Study:
-    if cohort == "simulated":
-        return load_simulated(settings, seed)
-    if cohort == "nhanes":
-        return load_nhanes(data, seed)
-    if data is not None:
-        return load_adni(data, settings, seed)
-    return load_own(read_study_file(Path(cohort)), seed)
 
 
 def source_files(cohort: str, data: Path | None) -> list[Path]:

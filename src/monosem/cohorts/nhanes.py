@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from monosem.cohorts.assemble import People, assemble, tasks_of
-from monosem.cohorts.flow import Flow
-from monosem.cohorts.study import UNKNOWN, Field, Study, Task
-from monosem.cohorts.tables.cells import each, number_text
+from monosem.cohorts.study import Field, Flow, Study, Task
+from monosem.cohorts.tables.cells import number_text
 from monosem.cohorts.tables.files import files_under, only_match
 from monosem.cohorts.tables.study_file import Column, Layout
 from monosem.errors import UserError
@@ -112,24 +111,20 @@ SHA256 = {
 def load_nhanes(folder: Path | None, seed: int) -> Study:
     """Those tested in English in distribution, and the others out of it."""
     people = _joined(nhanes_files(folder))
-    flows = {"iid": Flow("NHANES, English"), "ood": Flow("NHANES, other languages")}
-    flow = flows["iid"]
+    flow, other = Flow("NHANES, English"), Flow("NHANES, other languages")
     flow.read("People eligible for the cognitive tests", len(people), _NAMES)
     people = flow.only(people, people[_TESTS].notna().all(axis=1), "Did not finish every test")
     english = people["CFALANG"] == 1
-    groups = {
-        "iid": flow.only(people, english, "Tested in another language: out of distribution"),
-        "ood": people[~english],
-    }
-    flows["ood"].read("Finished every test, in another language", len(groups["ood"]), _NAMES)
+    flow.dropped("Tested in another language: out of distribution", (~english).sum())
+    other.read("Finished every test, in another language", len(people[~english]), _NAMES)
     cohorts = {
-        split: assemble(_described(group, flows[split]), split, flows[split], seed)
-        for split, group in groups.items()
+        "iid": assemble(_described(people[english], flow), "iid", flow, seed),
+        "ood": assemble(_described(people[~english], other), "ood", other, seed),
     }
     tasks = tasks_of(cohorts, dict.fromkeys(cohorts, ("Not low", "Low")), balanced=True)
     # Unlike a diagnosis, the cut lies between the last class and the rest.
     tasks["binary"] = Task(dict.fromkeys(cohorts, {"Not low": CLASSES[:2], "Low": CLASSES[2:]}))
-    steps = (*flow.steps, *flows["ood"].steps)
+    steps = (*flow.steps, *other.steps)
     return Study(_ABOUT, False, False, cohorts, tasks, steps, layout=_layout().model_dump())
 
 
@@ -176,16 +171,9 @@ def _described(people: pd.DataFrame, flow: Flow) -> People:
     flow.changed("A diastolic pressure of zero is no reading, and is written as unknown", silent)
     numbers = numbers.mask(refused | silent)
     flow.changed("Weight rounded to whole kilograms", numbers[["BMXWT"]] % 1 > 0)
-    numbers = numbers.round({"BMXWT": 0})
-
-    values = pd.DataFrame({name: _words(numbers[name]) for name in _NAMES})
+    values = numbers.round({"BMXWT": 0}).replace(CODES)
     level = np.digitize(people["CFDDS"], [HIGH_OVER + 1, LOW_UNDER])
     return People(FIELDS, CLASSES, values, pd.Series(np.array(CLASSES)[level], people.index))
-
-
-def _words(column: pd.Series) -> pd.Series:
-    codes = CODES.get(column.name, {})
-    return each(column, lambda x: UNKNOWN if np.isnan(x) else codes.get(x) or number_text(x))
 
 
 def nhanes_files(folder: Path | None) -> dict[str, Path]:

@@ -3,17 +3,15 @@
 import html
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from monosem.cohorts.adni.fields import CODES, table_of
-from monosem.cohorts.flow import Flow
-from monosem.cohorts.study import UNKNOWN, Field
-from monosem.cohorts.tables.cells import each, number_text, plain, tidy, value_key
+from monosem.cohorts.study import Field, Flow
+from monosem.cohorts.tables.cells import each, plain, tidy, value_key
 from monosem.cohorts.tables.files import files_under, only_match
 from monosem.cohorts.tables.table import Table, read_table
 from monosem.errors import UserError
@@ -22,7 +20,6 @@ REQUIRED = ("DXSUM", "PTDEMOG", "NEUROBAT", "FAQ", "VITALS")
 BRAINLAT = ("BrainLat_Demographic_MRI", "BrainLat_Cognition_MRI", "BrainLat_records_MRI")
 _REMOTE = re.compile("(^|_)(rmt|remote)_", re.IGNORECASE)  # another study, with tables of its own
 _OLD_NAMES = {"DXSUM": "DXSUM(_PDXCONV(_ADNIALL)?)?"}
-COMPLETE = 0.8
 MISSING = {"", "-1", "-4", "na", "nan", "n/a"}
 PHASES = ("adni1", "adnigo", "adni2", "adni3", "adni4")
 _UNITS = {"VSWEIGHT": " in kg", "VSTEMP": " in Celsius"}
@@ -52,35 +49,6 @@ def present(table: Table, name: str) -> pd.Series:
         return pd.Series([None] * len(table.cells), table.cells.index, object, name)
     cells = each(table.column(name), lambda cell: plain(cell).lower())
     return cells.where(~cells.isin(MISSING), None)
-
-
-def with_numbers(people: pd.DataFrame, names: Collection[str], flow: Flow) -> pd.DataFrame:
-    """The frame with those columns as floats."""
-    cells = people[list(names)]
-    numbers = cells.apply(pd.to_numeric, errors="coerce").astype(float)
-    numbers = numbers.where(np.isfinite(numbers))
-    flow.changed("Not a number, and treated as missing", cells.notna() & numbers.isna())
-    return people.assign(**numbers)
-
-
-def complete(people: pd.DataFrame, fields: Sequence[Field], flow: Flow) -> list[Field]:
-    """The fields that enough people have."""
-    sparse = [field.name for field in fields if people[field.name].notna().mean() < COMPLETE]
-    flow.dropped("Too often missing to pass the completeness rule", fields=sparse)
-    return [field for field in fields if field.name not in sparse]
-
-
-def written(people: pd.DataFrame, fields: Sequence[Field], flow: Flow) -> pd.DataFrame:
-    """The fields' values as the text shows them."""
-    cells = people[[field.name for field in fields]]
-    flow.changed("Missing, and written as unknown", cells.isna())
-    return pd.DataFrame({name: each(cells[name], _text) for name in cells}, people.index)
-
-
-def _text(value: str | float | None) -> str:
-    if pd.isna(value):
-        return UNKNOWN
-    return number_text(value) if isinstance(value, float) else str(value)
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,14 @@
 """The study file that `monosem new` prints."""
 
+import re
 from collections.abc import Collection
 from datetime import UTC, datetime
 from pathlib import Path
 
 import pandas as pd
 
-from monosem.cohorts.flow import Flow
 from monosem.cohorts.limits import check_limit
+from monosem.cohorts.study import Flow
 from monosem.cohorts.tables.cells import (
     evident,
     header_key,
@@ -26,20 +27,18 @@ from monosem.cohorts.tables.guess import (
     identifies,
     missing_codes,
 )
-from monosem.cohorts.tables.roles import (
-    AGE,
-    RECORD_ID,
-    controls_first,
-    event_order,
-    guess_id,
-    guess_visit,
-)
+from monosem.cohorts.tables.roles import AGE, RECORD_ID, event_order, guess_id, guess_visit
 from monosem.cohorts.tables.roster import form_columns
 from monosem.cohorts.tables.study_file import MISSING, Conventions, Kind
 from monosem.cohorts.tables.table import UNNAMED, Table, read_table
 from monosem.cohorts.tables.values import Source, commonest_spellings
 from monosem.errors import UserError
 
+_CONTROL = re.compile(
+    r".*\b(controls?|healthy)|c|cn|cu|hc|nc|nl|ctr?l|con|(cognitively )?(normal|unimpaired)"
+    r"|0+|no?|false|neg(ative)?|none|absent|benign|no[nt]?[ -].*|nondemented"
+    r"|gesund|kontrolle|temoin|sain|sano|controle|saudavel"
+)
 _YES_NO = {"yes": "yes", "no": "no", "true": "yes", "false": "no", "y": "yes", "n": "no"}
 _NO_ID = '# No id column was found, so each row is taken to be another person.\n# id: "id"'
 _TEMPLATE = """\
@@ -164,9 +163,11 @@ def _classes(table: Table, label: str, cells: pd.Series) -> tuple[Collection[str
     members: dict[str, list[str]] = {}
     for key in sorted(spellings.keys() - {*odd, *codes}):
         members.setdefault(words.get(key) or plain(spellings[key]), []).append(key)
-    names, recognised = controls_first(members)
+    names = sorted(members, key=lambda n: re.sub(r"\d+", lambda d: d[0].zfill(12), value_key(n)))
+    control = next((name for name in names if _CONTROL.fullmatch(word_key(name))), None)
+    names.sort(key=lambda name: name != control)
     classes = {name: members[name] for name in names} if words else names
-    return classes, recognised, [*codes, *declared.missing]
+    return classes, control is not None, [*codes, *declared.missing]
 
 
 def _fields(table: Table, columns: dict[str, pd.Series]) -> str:

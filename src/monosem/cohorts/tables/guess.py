@@ -72,10 +72,11 @@ _BIRTH = re.compile(
 )
 # Headers under which capitalised words are places and things.
 _THINGS = re.compile(
-    r"\b(countr|nation|nacion|pays|pais|region|state|estado|provin|count(y|ies)|district|town|cit"
-    r"|stadt|ville|ciudad|cidade|munici|site|cent(er|r[eo])|hospital|[ck]lini[ck]|dep(ar)?t|job"
-    r"|occ?upa|profes|profis|beruf|educa|escolari|langu|lingua|idioma|race|ethni|etni|religi|drug"
-    r"|medi[ck]a|diagnos|month)|(land|place|ort|sprache)\b"
+    r"^(?!.*(ian|ator|nal|contact|doctor|officer|\bby)\b).*(\b(countr|nation|nacion|pays|pais|region"
+    r"|state\b|estado|provin|county|district|town|city|stadt|ville|ciudad|cidade|munici|site|job"
+    r"|cent(er|r[eo])|hospital|[ck]lini[ck]|dep(ar)?t|occ?upa|prof[ei]ss?(io|ao)|beruf|educa|escolar"
+    r"|l[ai]ngu|idioma|race|eth?ni|religi|drug|medi[ck]a[mt]|diagnos|month)"
+    r"|(land|place|(wohn|geburts|stand|\b)ort|sprache)\b)"
 )
 # A name that many people in a table share is a common one.
 _COMMON_NAMES = re.compile(
@@ -89,7 +90,7 @@ _COMMON_NAMES = re.compile(
 )
 _FEW_WORDS = 8  # so few are the options of a question, unless they are common names
 _EMAIL = re.compile(r"[^\s@]@[\w-]+\.\w")
-_CODE = re.compile(r"(?=.*\d)([\w#:-]+|[\d +()-]{7,})")
+CODE = re.compile(r"(?=.*\d)([\w#:-]+|[\d +()-]{7,})")  # as sub-017, or a telephone number
 _SHORT = re.compile("[A-Z]{1,3}")
 _DIGIT = re.compile(r"\d")
 _MOSTLY = 0.9
@@ -210,9 +211,8 @@ def _below(
     if signed or goes_on:
         near = codes[floor - codes.index <= high - floor]
         people = pd.concat([codes, scale])
-        heaped = any(
-            held > 4 + 2 * max([0, *people.loc[n + 1 : n + 3]]) for n, held in near.items()
-        )
+        beside = [max([0, *people.loc[code + 1 : code + 3]]) for code in near.index]
+        heaped = (near > 4 + 2 * np.array(beside)).any()
         rare = not signed and 2.5 * near.get(-1, np.inf) < scale.iloc[:2].min()
         unclear = heaped or rare or bool(in_use & set(near.index))
     else:
@@ -236,9 +236,7 @@ def identifies(
     distinct, keys = values.unique().tolist(), list(map(word_key, headers))
     if names and len(distinct) > 2 and any(map(_PERSONAL.fullmatch, keys)):
         return "yes"
-    if kind != "number" and any(map(_EMAIL.search, distinct)):
-        return "yes"
-    if kind != "number" and len(distinct) > 5 and _are_birthdays(keys, distinct):
+    if kind != "number" and (any(map(_EMAIL.search, distinct)) or _are_birthdays(keys, distinct)):
         return "yes"
     varied = kind != "date" and len(distinct) > max(len(values) / 2, 5)
     if varied and (any(map(ANY_ID.fullmatch, keys)) or _are_codes(values, kind)):
@@ -272,17 +270,14 @@ def _are_codes(values: pd.Series, kind: Kind | None) -> bool:
         return values.is_unique and are_serial(values)
     if fmean(len(str(who)) > 3 and str(who) in text for who, text in values.items()) >= _MOSTLY:
         return True  # such as the name of the person's scan
-    distinct = values.unique()
-    return len(distinct) >= _MOSTLY * len(values) and fmean(map(is_code, distinct)) >= _MOSTLY
-
-
-def is_code(cell: str) -> bool:
-    """Whether a cell has the shape of `sub-017` or of a telephone number."""
-    return bool(_CODE.fullmatch(cell))
+    codes = set(filter(CODE.fullmatch, values))
+    return len(codes) >= _MOSTLY * len(values)
 
 
 def _are_birthdays(headers: list[str], distinct: list[str]) -> bool:
     """Dates so headed, or that lie further back and further apart than a study's own."""
+    if len(distinct) <= 5:
+        return False
     if any(map(_BIRTH.search, headers)):
         return fmean(len(re.findall(r"\d+", cell)) > 1 < len(cell) - 6 for cell in distinct) > 0.5
     if not re.fullmatch(r"\d{4}-\d\d-\d\d", distinct[0]):
@@ -299,10 +294,8 @@ def are_serial(cells: pd.Series) -> bool:
     if min(map(len, counts.index)) >= 8:
         return True
     numbers = list(map(int, counts.index))
-    ties, chance = (
-        counts @ (counts - 1) / 2,
-        len(cells) ** 2 / (2 * (max(numbers) - min(numbers) + 1)),
-    )
+    ties = counts @ (counts - 1) / 2
+    chance = len(cells) ** 2 / (2 * (max(numbers) - min(numbers) + 1))
     # A short scale may be spread evenly by design, and a measurement may be in round hundreds.
     even = ties <= chance - (7 * chance) ** 0.5 and (ties < len(cells) / 10 or len(counts) > 40)
     return bool(even or ties > 20 * chance * math.gcd(*numbers))

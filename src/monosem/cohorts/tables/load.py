@@ -1,77 +1,65 @@
 """A user's table as a study."""
 
-from pathlib import Path
-
 import pandas as pd
 
 from monosem.cohorts.assemble import People, assemble, tasks_of
-from monosem.cohorts.flow import CHECK, Flow
 from monosem.cohorts.leakage import is_proxy
-from monosem.cohorts.study import UNKNOWN, Cohort, Field, Study
+from monosem.cohorts.study import CHECK, UNKNOWN, Cohort, Field, Flow, Study
 from monosem.cohorts.tables.cells import as_float, each, header_key, tidy, value_key
 from monosem.cohorts.tables.guess import guess_kind, identifies, least_count, missing_codes
 from monosem.cohorts.tables.roster import form_columns, roster, visit_times
 from monosem.cohorts.tables.study_file import Column, Conventions, Layout, StudyFile
-from monosem.cohorts.tables.table import read_table
 from monosem.cohorts.tables.values import Source, values_of
 from monosem.errors import UserError
 
-_NO_THREE = {
-    "two": "There is no three-class task: the study has only two classes.",
-    "many": "There is no three-class task: the study has more classes, and a multi-class task.",
-}
 _NO_OOD = "There is no out-of-distribution cohort: the study file names no table or rule for one."
 
 
 def load_own(study: StudyFile, seed: int) -> Study:
     """The study that a study file describes."""
     flow, other_flow = Flow(study.name), Flow(f"{study.name}, out of distribution")
-    source, people = _roster(study, study.table, study.sheet, flow)
+    source, people = roster(study, study.table, study.sheet, flow)
     people, other = _set_apart(source, people, flow, other_flow)
 
-    columns = _with_zeros(source, chosen_columns(source, people.index, flow), people.index)
+    columns = _with_zeros(source, _chosen_columns(source, people.index, flow), people.index)
     values = values_of(source, columns, people.index, flow).set_axis(people["id"])
-    fields = informative(study, columns, values, flow)
+    fields = _informative(study, columns, values, flow)
     forced = [name for name, column in columns.items() if column.use is True]
-    cohorts = {"iid": assemble(_people(study, fields, values, people), "iid", flow, seed, forced)}
-    _point_out(cohorts["iid"], source, flow)
+    iid = assemble(_people(study, fields, values, people), "iid", flow, seed, forced)
+    _point_out(iid, study, flow)
+    cohorts, used = {"iid": iid}, {name: columns[name] for name in iid.values}
     if other:
-        cohorts["ood"] = _other_cohort(*other, columns, cohorts["iid"], other_flow, seed)
+        second, others = other
+        shared = {name: used[name] for name in used if name in second.table}
+        other_flow.dropped(
+            "Not used in distribution", fields=[n for n in study.fields if n not in used]
+        )
+        other_flow.dropped("Not in this table", fields=[n for n in used if n not in shared])
+        values = values_of(second, shared, others.index, other_flow).set_axis(others["id"])
+        described = _people(study, [f for f in iid.fields if f.name in shared], values, others)
+        cohorts["ood"] = assemble(described, "ood", other_flow, seed, unchecked=used)
 
     first, *rest = study.classes
     sides = (first, rest[0] if len(rest) == 1 else f"Not {first}")
     tasks = tasks_of(cohorts, dict.fromkeys(cohorts, sides), balanced=False)
-    left_out = [] if len(rest) == 2 else [_NO_THREE["two" if len(rest) == 1 else "many"]]
+    why = "only two classes" if len(rest) == 1 else "more classes, and a multi-class task"
+    left_out = [] if len(rest) == 2 else [f"There is no three-class task: the study has {why}."]
     left_out += [] if other else [_NO_OOD]
     steps = (*flow.steps, *other_flow.steps)
-    used = {field.name: columns[field.name] for field in cohorts["iid"].fields}
     layout = _layout(source, used, people.index).model_dump()
     restricted = not study.public
     return Study(study.about, False, restricted, cohorts, tasks, steps, tuple(left_out), layout)
 
 
-def _roster(
-    study: StudyFile, path: Path, sheet: str, flow: Flow
-) -> tuple[Source[StudyFile], pd.DataFrame]:
-    required = [name for name in (study.label, study.id, *study.visit) if name]
-    table = read_table(path, required, flow, sheet, study.encoding, study.label)
-    return roster(Source(table, study), flow)
-
-
-def _point_out(cohort: Cohort, source: Source[StudyFile], flow: Flow) -> None:
+def _point_out(cohort: Cohort, study: StudyFile, flow: Flow) -> None:
     """Name the fields that stay although they deserve a look."""
-    seen, label = (cohort.parts != "test").to_numpy(), source.study.label
-    proxies, coded = [], []
-    for field in cohort.fields:
-        values, column = cohort.values[field.name], source.study.fields[field.name]
-        if is_proxy(field, values[seen], cohort.labels[seen], label):
-            proxies.append(field.name)
-        if field.kind == "number" and "missing" not in column.model_fields_set:
-            coded += [field.name] * bool(missing_codes(field.name, values.value_counts()))
+    seen = cohort.select(cohort.parts.index[cohort.parts != "test"])
     kept = flow.steps.pop()
-    if coded:
+    numbers = [field.name for field in cohort.fields if field.kind == "number"]
+    unsettled = [name for name in numbers if "missing" not in study.fields[name].model_fields_set]
+    if coded := [n for n in unsettled if missing_codes(n, cohort.values[n].value_counts())]:
         flow.note(f"{CHECK}a number in it looks like a missing-value code", coded)
-    if proxies:
+    if proxies := [field.name for field in cohort.fields if is_proxy(field, seen, study.label)]:
         flow.note(f"{CHECK}it looks like a proxy of the label", proxies)
     flow.steps.append(kept)
 
@@ -109,7 +97,7 @@ def _set_apart(
         other_flow.read("People whom the study file's rule sets apart", int(apart.sum()))
         return flow.only(people, ~apart, "Out of distribution"), (source, people[apart])
 
-    other_source, others = _roster(study, rule.table, rule.sheet, other_flow)
+    other_source, others = roster(study, rule.table, rule.sheet, other_flow)
     if not study.id:
         others["id"] = "other " + others["id"]
     both = each(others["id"], value_key).isin(each(people["id"], value_key))
@@ -119,25 +107,6 @@ def _set_apart(
     )
     other_source.table.refuse(study.id, both, problem)
     return people, (other_source, others)
-
-
-def _other_cohort(
-    source: Source[StudyFile],
-    people: pd.DataFrame,
-    columns: dict[str, Column],
-    first: Cohort,
-    flow: Flow,
-    seed: int,
-) -> Cohort:
-    """The out-of-distribution cohort, with the fields that passed the checks in distribution."""
-    used = [field.name for field in first.fields]
-    unused = [name for name in source.study.fields if name not in used]
-    flow.dropped("Not used in distribution", fields=unused)
-    flow.dropped("Not in this table", fields=[name for name in used if name not in source.table])
-    fields = [field for field in first.fields if field.name in source.table]
-    values = values_of(source, {f.name: columns[f.name] for f in fields}, people.index, flow)
-    described = _people(source.study, fields, values.set_axis(people["id"]), people)
-    return assemble(described, "ood", flow, seed, unchecked=used)
 
 
 def _people(
@@ -151,23 +120,22 @@ def _people(
     return People(fields, tuple(study.classes), values, labels, keys)
 
 
-def chosen_columns(source: Source[StudyFile], lines: pd.Index, flow: Flow) -> dict[str, Column]:
+def _chosen_columns(source: Source[StudyFile], lines: pd.Index, flow: Flow) -> dict[str, Column]:
     """The columns that the study file asks for, each with its kind."""
     study = source.study
     rule = study.out_of_distribution.column if study.out_of_distribution else ""
-    reserved = set(map(header_key, filter(None, (study.id, study.label, rule))))
-    visits = [name for name in study.visit if header_key(name) not in map(header_key, study.fields)]
-    roles = [name for name in (study.id, study.label, *visits, rule) if name]
+    reserved = [name for name in (study.id, study.label, rule) if name]
+    listed = {source.table.header(name) for name in study.fields if name in source.table}
+    roles = [*reserved, *(name for name in study.visit if source.table.header(name) not in listed)]
     flow.dropped("The id, the label, or a column that selects rows", fields=roles)
-    named = {source.table.header(name) for name in (*roles, *study.fields) if name in source.table}
-    unlisted = [name for name in source.table.cells if name not in named]
+    unlisted = source.table.cells.columns.drop([*listed, *map(source.table.header, roles)])
     flow.dropped("Not listed in the study file", fields=unlisted)
     refused = [name for name, column in study.fields.items() if column.use is False]
     flow.dropped("Left out by the study file", fields=refused)
 
     columns = {}
     for name, column in study.fields.items():
-        if name in refused or header_key(name) in reserved:
+        if name in refused or header_key(name) in map(header_key, reserved):
             continue
         kind = column.kind or ("category" if column.codes else None)
         if kind is None:
@@ -181,63 +149,51 @@ def chosen_columns(source: Source[StudyFile], lines: pd.Index, flow: Flow) -> di
 
 def _with_zeros(source: Source, columns: dict[str, Column], lines: pd.Index) -> dict[str, Column]:
     """The columns, with `none` as the code for 0 among counts. Far from 0, it marks a gap."""
-    counts, unclear, marks_gaps = {}, {}, False
+    least, nones, far = {}, {}, set()
     for name, column in columns.items():
         listed = map(value_key, [*column.codes, *column.missing, *source.study.missing])
-        if column.kind != "number" or "none" in listed:
-            continue
-        cells = source.known(name, lines)
-        distinct = cells.unique().tolist()
-        nones = [cell for cell in distinct if cell.lower() == "none"]
-        numbers = pd.Series(map(as_float, distinct), dtype=float)
-        if nones and numbers.min() > numbers.max() / 4:
-            marks_gaps = True
-        elif nones:
-            unclear[name] = cells.isin(nones)
-        if (least := least_count(numbers)) is not None and numbers.max() > 2:
-            counts[name] = least
+        if column.kind == "number" and "none" not in listed:
+            cells = source.known(name, lines)
+            numbers = pd.Series(map(as_float, cells.unique()), dtype=float)
+            nones[name] = each(cells, str.lower) == "none"
+            far |= {name} if nones[name].any() and numbers.min() > numbers.max() / 4 else set()
+            least[name] = least_count(numbers) if numbers.max() > 2 else None
     fix = 'In the study file, give the field `codes: {"none": 0}` or `missing: ["none"]`.'
-    for name, wrong in unclear.items():
-        if counts.get(name) != 1 or marks_gaps:
-            source.table.refuse(name, wrong, f"may mean zero or unknown. {fix}")
-    if marks_gaps:
-        return columns
+    for name in nones:
+        if name not in far and (far or least[name] != 1):
+            source.table.refuse(name, nones[name], f"may mean zero or unknown. {fix}")
+    counts = [name for name in least if least[name] is not None and not far]
     zero = {name: {"codes": columns[name].codes | {"none": "0"}} for name in counts}
     return {name: column.model_copy(update=zero.get(name)) for name, column in columns.items()}
 
 
-def informative(
+def _informative(
     study: StudyFile, columns: dict[str, Column], values: pd.DataFrame, flow: Flow
 ) -> list[Field]:
     """The fields that are neither empty nor identifiers. `values` is indexed by id."""
-    checked = [name for name, column in columns.items() if column.use == "auto"]
-    if forced := [name for name in columns if name not in checked]:
+    fields, unclear = [], []
+    if forced := [name for name, column in columns.items() if column.use is True]:
         flow.note("Exempted from the leakage check by the study file", forced)
-    empty = [name for name in checked if (values[name] == UNKNOWN).all()]
-    flow.dropped("Empty for everybody", fields=empty)
-    visits = [name for name in checked if header_key(name) in map(header_key, study.visit)]
-    alike = [name for name in visits if name not in empty and values[name].nunique() == 1]
-    flow.dropped("The same visit for everybody", fields=alike)
-    verdicts = {
-        name: identifies([name, column.wording], values[name], column.kind, column.names)
-        for name, column in columns.items()
-        if name in checked
-    }
-    # Words that the study file spells out under `codes` have been seen, and taken for categories.
-    if unclear := [
-        name for name in checked if verdicts[name] == "maybe" and not columns[name].codes
-    ]:
+    for name, column in columns.items():
+        cells, wording = values[name], tidy(column.wording) or header_key(name)
+        verdict = identifies([name, wording], cells, column.kind, column.names)
+        is_visit = header_key(name) in map(header_key, study.visit)
+        reasons = {
+            "Empty for everybody": (cells == UNKNOWN).all(),
+            "The same visit for everybody": is_visit and cells.nunique() == 1,
+            "Identifies a person or a row": verdict == "yes",
+        }
+        if name not in forced and any(reasons.values()):
+            flow.dropped(next(filter(reasons.get, reasons)), fields=[name])
+            continue
+        # Words that the study file spells out under `codes` were seen, and taken for categories.
+        unclear += [name] * (verdict == "maybe" and not column.codes and name not in forced)
+        kind = "text" if column.kind == "date" or column.kind is None else column.kind
+        subgroup = tidy(column.subgroup) or wording
+        fields.append(Field(name, tidy(f"{wording} {column.unit}"), subgroup, kind))
+    if unclear:
         raise UserError(
             f"The words under {', '.join(map(repr, unclear))} may be people's names. In the study "
             "file, give each such field `use: false` if they are, and `names: false` if not."
         )
-    identifiers = [name for name in checked if verdicts[name] == "yes"]
-    flow.dropped("Identifies a person or a row", fields=identifiers)
-    gone = empty + alike + identifiers
-    return [_field(name, columns[name]) for name in columns if name not in gone]
-
-
-def _field(name: str, column: Column) -> Field:
-    wording = tidy(column.wording) or header_key(name)
-    kind = "text" if column.kind == "date" or column.kind is None else column.kind
-    return Field(name, tidy(f"{wording} {column.unit}"), tidy(column.subgroup) or wording, kind)
+    return fields

@@ -1,9 +1,8 @@
-"""Guesses, for the draft, at the id, the visit and the order of the classes."""
+"""Guesses, for the draft, at the id and at the order of visits."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from enum import IntEnum
 from graphlib import CycleError, TopologicalSorter
 from typing import Literal, NamedTuple
 
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from monosem.cohorts.tables.cells import as_float, each, quoted, read_date, value_key, word_key
-from monosem.cohorts.tables.guess import ANY_ID, PERSON_ID, are_serial, is_code
+from monosem.cohorts.tables.guess import ANY_ID, CODE, PERSON_ID, are_serial
 from monosem.cohorts.tables.roster import (
     FEWEST_IDS,
     NAMED_VISITS,
@@ -51,17 +50,8 @@ RECORD_ID = re.compile(r"((record|case|study) ?)?id")
 _MOST_VISITS = 20
 _PAIRS = 2_000  # of rows, which is plenty to measure their agreement
 _NEARLY_ALL = 0.9
-_CONTROL = re.compile(
-    r".*\b(controls?|healthy)|c|cn|cu|hc|nc|nl|ctr?l|con|(cognitively )?(normal|unimpaired)"
-    r"|0+|no?|false|neg(ative)?|none|absent|benign|no[nt]?[ -].*|nondemented"
-    r"|gesund|kontrolle|temoin|sain|sano|controle|saudavel"
-)
-
-
-class _Sign(IntEnum):
-    """What speaks for a column as the id, weakest first."""
-
-    NONE, ANY, SHAPE, HEADER, RECORD, PERSON = range(6)  # ANY: a whole number, or the first column
+# What speaks for a column as the id, strongest first. The last is a number or the first column.
+_PERSON, _RECORD, _HEADER, _SHAPE, _POSSIBLE, _NOTHING = range(6)
 
 
 class _Agreement(NamedTuple):
@@ -82,37 +72,33 @@ def guess_id(columns: Columns, labels: pd.Series) -> tuple[str, str]:
     A person's id is taken even if it repeats, since a row's number would hide repeated visits.
     """
     filled = {name: cells[cells != ""] for name, cells in columns.items()}
-    full = {
-        name: cells
-        for name, cells in filled.items()
-        if len(cells) > _NEARLY_ALL * len(labels) and cells.nunique() >= FEWEST_IDS
-    }
-    signs = {name: _sign(name, cells, name == next(iter(full))) for name, cells in full.items()}
-    names = sorted((name for name in signs if signs[name]), key=lambda name: -signs[name])
-    rows_each = {name: len(full[name]) / full[name].nunique() for name in names}
-    unique = next((name for name in names if rows_each[name] == 1 and signs[name] > _Sign.ANY), "")
+    full = [name for name in filled if len(filled[name]) > _NEARLY_ALL * len(labels)]
+    signs = {name: _sign(name, filled[name], name == full[0]) for name in full}
+    names = sorted((name for name in full if signs[name] != _NOTHING), key=signs.__getitem__)
+    rows_each = {name: len(filled[name]) / filled[name].nunique() for name in names}
+    like_ids = [name for name in names if signs[name] != _POSSIBLE]
+    unique = next((name for name in like_ids if rows_each[name] == 1), "")
     # A row's own id outranks any header but a person's.
-    named = [
-        name for name in names[:1] if signs[name] >= (_Sign.PERSON if unique else _Sign.RECORD)
-    ]
+    named = [name for name in names[:1] if signs[name] <= (_PERSON if unique else _RECORD)]
     if named == [unique]:
         return unique, ""
 
-    repeating = named or [name for name in names if 1 < rows_each[name] <= _MOST_VISITS]
-    sex = next((cells for name, cells in columns.items() if _is_sex(name, cells)), labels.str[:0])
-    age = next((columns[n] for n in columns if AGE.fullmatch(word_key(n))), labels.str[:0])
+    plausible = [name for name in names if rows_each[name] <= _MOST_VISITS]
+    repeating = named or [n for n in names if n in plausible or signs[n] <= _HEADER]
     shared = {
-        n: _who_shares(n, columns, [sex, age, labels], signs[n] > _Sign.ANY) for n in repeating
+        n: _who_shares(n, columns, labels, n in like_ids) for n in repeating if rows_each[n] > 1
     }
     if proven := [name for name in shared if shared[name] == "one person"]:
         # A measure that never changes is as constant as the id.
-        return min(proven, key=lambda name: (signs[name] == _Sign.ANY, rows_each[name])), ""
-    possible = [name for name in shared if shared[name] != "several"]
-    if named and possible:
+        return min(proven, key=lambda name: (name not in like_ids, rows_each[name])), ""
+    if named and shared[named[0]] != "several":
         return named[0], ""
-    # A few repeats prove nothing either way.
-    few = [n for n in possible if rows_each[n] < 1 / _NEARLY_ALL and signs[n] > _Sign.ANY]
-    if not (doubts := named + [n for n in possible if shared[n] == "unclear"] + few * (not unique)):
+    doubts = named + [name for name in plausible if shared.get(name) == "unclear"]
+    if not unique:  # a few repeats prove nothing either way
+        doubts += [
+            n for n in like_ids if shared.get(n) == "no sign" and 1 / rows_each[n] > _NEARLY_ALL
+        ]
+    if not doubts:
         return unique, ""
     return "", (
         f"Several rows share a value of {doubts[0]!r}, and the rest of the table does not show "
@@ -121,32 +107,32 @@ def guess_id(columns: Columns, labels: pd.Series) -> tuple[str, str]:
     )
 
 
-def _sign(name: str, cells: pd.Series, is_first: bool) -> _Sign:
+def _sign(name: str, cells: pd.Series, is_first: bool) -> int:
     key, distinct = word_key(name), cells.unique()
-    for sign, header in (
-        (_Sign.PERSON, PERSON_ID),
-        (_Sign.RECORD, RECORD_ID),
-        (_Sign.HEADER, ANY_ID),
-    ):
+    if len(distinct) < FEWEST_IDS:
+        return _NOTHING
+    for sign, header in (_PERSON, PERSON_ID), (_RECORD, RECORD_ID), (_HEADER, ANY_ID):
         if header.fullmatch(key):
             return sign
     if _ABOUT_VISITS.search(key) or any(read_date(distinct[0])):
-        return _Sign.NONE
-    if not all(map(is_code, distinct)):
-        return _Sign.ANY if is_first else _Sign.NONE
-    return _Sign.SHAPE if np.isnan(as_float(distinct[0])) or are_serial(cells) else _Sign.ANY
+        return _NOTHING
+    if not all(map(CODE.fullmatch, distinct)):
+        return _POSSIBLE if is_first else _NOTHING
+    return _SHAPE if np.isnan(as_float(distinct[0])) or are_serial(cells) else _POSSIBLE
 
 
-def _who_shares(name: str, columns: Columns, traits: list[pd.Series], like_id: bool) -> _Shared:
-    """Who is on the rows that share a value, by sex, age and label (`traits`) and the rest."""
+def _who_shares(name: str, columns: Columns, labels: pd.Series, like_id: bool) -> _Shared:
+    """Who is on the rows that share a value, by how the rest of those rows agree."""
     places = pd.factorize(columns[name].mask(columns[name] == ""))[0]
     rows = np.random.default_rng(0).permutation(len(places))  # neighbours are alike anyway
     rows = rows[np.argsort(places[rows], stable=True)]
     same = (places[rows[1:]] == places[rows[:-1]]) & (places[rows[1:]] >= 0)
     pairs = np.column_stack([rows[:-1], rows[1:]])[same]
     pairs = pairs[:: 1 + len(pairs) // _PAIRS]
-    sex, age, label = (_agreement(cells, pairs) for cells in traits)
-    age = _UNKNOWN if traits[1] is columns[name] else age
+    others = {other: cells for other, cells in columns.items() if other != name}
+    sexes = (cells for other, cells in others.items() if _is_sex(other, cells))
+    ages = (cells for other, cells in others.items() if AGE.fullmatch(word_key(other)))
+    sex, age = (next((_agreement(c, pairs) for c in found), _UNKNOWN) for found in (sexes, ages))
     if sex.kappa < 0.6:
         return "several"
     visits = [other for other in columns if _ABOUT_VISITS.search(word_key(other))]
@@ -154,7 +140,7 @@ def _who_shares(name: str, columns: Columns, traits: list[pd.Series], like_id: b
     apart = any(k < -3 * spread for k, spread in (_agreement(columns[v], pairs) for v in visits))
     if not (like_id or apart or sex.constant or age.constant):
         return "no sign"
-    rest = [_agreement(columns[other], pairs) for other in columns if other not in {name, *visits}]
+    rest = [_agreement(columns[other], pairs) for other in others if other not in visits]
     kappas, spreads = pd.DataFrame([*rest, _UNKNOWN]).dropna().T.to_numpy()
     mostly = len(kappas) and np.median(kappas) > 0.3 and not age.kappa < 0.3
     mostly = mostly and kappas.sum() > 3 * np.linalg.norm(spreads)
@@ -162,14 +148,14 @@ def _who_shares(name: str, columns: Columns, traits: list[pd.Series], like_id: b
     signs = (sex.constant or age.constant, mostly, like_id and apart)
     if any(signs) if like_id or apart else sex.constant and mostly:
         # A case and their matched control agree on all but the label.
-        return "unclear" if label.kappa < -0.6 and not apart else "one person"
+        return "unclear" if _agreement(labels, pairs).kappa < -0.6 and not apart else "one person"
     if apart or like_id and (kappas > np.maximum(0.3, 3 * spreads)).any():
         return "unclear"
     return "unclear" if age.constant and (sex.constant or mostly) else "no sign"
 
 
 def _is_sex(name: str, cells: pd.Series) -> bool:
-    spellings = {cell.lower() for cell in cells.unique()[:5]} - {""}
+    spellings = {cell.lower() for cell in cells.head(50)} - {""}
     return bool(_SEX.fullmatch(word_key(name))) or len(spellings) == 2 and spellings <= _SEXES
 
 
@@ -214,9 +200,10 @@ def guess_visit(table: Table, columns: Columns, id: str) -> tuple[list[str], str
         if len(firsts) < _NEARLY_ALL * people.nunique():
             continue
         is_date = times.min() > 10**7 and np.isnan(as_float(cells[firsts[0]])) or len(names) > 1
+        is_year = re.search(_YEAR, key) and times.min() > 1900 and times.max() < 2100
         counts = starts[firsts].value_counts(normalize=True).max() >= _NEARLY_ALL
         named = about_visits or visit_key(cells[firsts[0]]) in NAMED_VISITS
-        if is_date or counts and named or _VISIT_NUMBER.fullmatch(key) or _is_year(key, times):
+        if is_date or counts and named or _VISIT_NUMBER.fullmatch(key) or is_year:
             plain[names] = firsts
         elif AGE.fullmatch(key):
             weak[names] = firsts
@@ -254,10 +241,6 @@ def _calendar(name: str, columns: Columns) -> tuple[str, ...]:
     return (name, *parts) if parts and as_float(columns[name].max()) > 1900 else (name,)
 
 
-def _is_year(key: str, times: pd.Series) -> bool:
-    return bool(re.search(_YEAR, key)) and times.min() > 1900 and times.max() < 2100
-
-
 def _order(table: Table, names: Sequence[str], lines: pd.Index) -> pd.Series | None:
     # Dates that could be read both ways are still dates. The study file is asked for their order.
     for conventions in Conventions(fields={}), Conventions(fields={}, date_order="day_first"):
@@ -286,15 +269,3 @@ def event_order(table: Table, id: str) -> list[str]:
         if opening[0] or not any(opening) and rising and order != sorted(order):
             return order
     return []
-
-
-def controls_first(classes: Iterable[str]) -> tuple[list[str], bool]:
-    """The classes in natural order after the control class, and whether one was recognised."""
-    ordered = sorted(classes, key=lambda name: re.sub(r"\d+", _padded, value_key(name)))
-    controls = [name for name in ordered if _CONTROL.fullmatch(word_key(name))]
-    ordered.sort(key=lambda name: name not in controls[:1])
-    return ordered, bool(controls)
-
-
-def _padded(digits: re.Match[str]) -> str:
-    return digits[0].zfill(12)

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from monosem.cohorts.flow import Flow
-from monosem.cohorts.study import numbers_of
+from monosem.cohorts.study import Flow, numbers_of
 from monosem.cohorts.tables.cells import (
     as_float,
     each,
@@ -21,7 +21,7 @@ from monosem.cohorts.tables.cells import (
 )
 from monosem.cohorts.tables.guess import PERSON_ID, guess_kind, identifies, missing_codes
 from monosem.cohorts.tables.study_file import StudyFile
-from monosem.cohorts.tables.table import Table
+from monosem.cohorts.tables.table import Table, read_table
 from monosem.cohorts.tables.values import C, Source
 from monosem.errors import UserError
 
@@ -54,9 +54,13 @@ def form_columns(table: Table) -> Forms:
     return Forms(*(keys.get(f"redcap {word}") or early.get(word, "") for word in words))
 
 
-def roster(source: Source[StudyFile], flow: Flow) -> tuple[Source[StudyFile], pd.DataFrame]:
+def roster(
+    study: StudyFile, path: Path, sheet: str, flow: Flow
+) -> tuple[Source[StudyFile], pd.DataFrame]:
     """The table with each person on one line, and the `id` and `label` on those lines."""
-    table, study = source.table, source.study
+    required = [name for name in (study.label, study.id, *study.visit) if name]
+    table = read_table(path, required, flow, sheet, study.encoding, study.label)
+    source = Source(table, study)
     flow.read("Rows of the table", len(table.cells), study.fields)
     labels = each(table.column(study.label), value_key)
     classes = {value_key(value): name for name, values in study.classes.items() for value in values}
@@ -75,12 +79,11 @@ def roster(source: Source[StudyFile], flow: Flow) -> tuple[Source[StudyFile], pd
         if rows["undated"].any():
             flow.note("A repeating form has no date to compare, so its first instance counts")
         ids = flow.only(ids, ~rows["later"], "Rows dated after their person's label")
-        rows = rows.loc[ids.index]
         ids = flow.only(ids, rows["used"], "Rows of visits after the first that has a label")
-        ids = flow.only(ids, rows["own"][ids.index], "Rows merged into their person's record")
+        ids = flow.only(ids, rows["own"], "Rows merged into their person's record")
     else:
         # Before a visit is chosen, since a screening visit may have no label.
-        ids = _earliest(source, flow.only(ids, labelled[ids.index], "No label"), flow)
+        ids = _earliest(source, flow.only(ids, labelled, "No label"), flow)
     people = pd.DataFrame({"id": ids, "label": labels[ids.index]})
 
     unwanted = people["label"].isin(set(map(value_key, study.leave_out)))
@@ -126,7 +129,7 @@ def _earliest(source: Source[StudyFile], ids: pd.Series, flow: Flow) -> pd.Serie
     times = times.fillna(np.inf)
     earliest = repeated[times == times.groupby(repeated).transform("min")]
     table.refuse_repeats(study.id, earliest, _TIE)
-    stay = ~ids.index.isin(repeated.index.difference(earliest.index))
+    stay = ids.index.drop(repeated.index).union(earliest.index)
     return flow.only(ids, stay, "Rows of later visits: each person's earliest is kept")
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from monosem.cohorts.flow import Flow
+from monosem.cohorts.study import Flow
 from monosem.cohorts.tables.cells import each, header_key, is_blank, quoted, tidy, value_key
 from monosem.cohorts.tables.files import TOP_ROWS, Labels, Sheet, frame_sheet, read_sheets
 from monosem.errors import UserError

@@ -9,8 +9,7 @@ from typing import Generic, TypeVar
 
 import pandas as pd
 
-from monosem.cohorts.flow import Flow
-from monosem.cohorts.study import UNKNOWN
+from monosem.cohorts.study import UNKNOWN, Flow
 from monosem.cohorts.tables.cells import (
     BOUND,
     TIME_OF_DAY,
