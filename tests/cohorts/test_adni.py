@@ -125,6 +125,10 @@ def test_doubled_quotes_and_gzip_change_nothing(download):
     expected = person(folder)
     quoted = pd.read_csv(folder / "DXSUM.csv").to_csv(index=False, quoting=csv.QUOTE_ALL)
     (folder / "DXSUM.csv").write_text(quoted.replace('"', '""'))
+    numbered = pd.read_csv(folder / "VITALS.csv").to_csv(quoting=csv.QUOTE_ALL)
+    (folder / "VITALS.csv").write_text(numbered.replace('"', '""'))
+    lines = pd.read_csv(folder / "ADAS.csv").to_csv(index=False, quoting=csv.QUOTE_ALL).splitlines()
+    pd.Series(lines).to_csv(folder / "ADAS.csv", index=False, header=False)
     pd.read_csv(folder / "FAQ.csv").to_csv(folder / "FAQ.csv.gz", index=False)
     (folder / "FAQ.csv").unlink()
     assert person(folder) == expected

@@ -54,6 +54,11 @@ def test_a_person_never_counts_twice_for_want_of_sex_age_and_a_known_header(ids,
     assert labels(load_table(table)) == {"Control": 60, "AD": 60}
 
 
+def test_an_id_with_a_diarys_many_rows_is_still_the_id(load_table):
+    diary = pd.concat(PEOPLE[:20].assign(user_id=range(20), day=day) for day in range(30))
+    assert labels(load_table(diary.drop(columns="seen"))) == {"Control": 10, "AD": 10}
+
+
 def test_a_single_repeat_among_serial_numbers_is_asked_about(load_table):
     table = pd.concat([PEOPLE, LATER[:1]]).assign(Akte=[*range(1, 121), 1])
     with pytest.raises(UserError, match='`id: "Akte"`'):

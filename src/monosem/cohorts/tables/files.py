@@ -132,7 +132,9 @@ def _delimited(path: Path, encoding: str | None) -> Sheet:
     import clevercsv
 
     text, encoding = read_text(path, encoding)
-    if re.match(r'""\w+""[,;]""', text):  # some ADNI downloads double every quote
+    if re.match(r'"(""|[^"\n])*[,;]""(""|[^"\n])*"\r?\n', text):  # each line was saved as one cell
+        text = re.sub(r'(?m)^"(.*)"\r?$', lambda line: line[1].replace('""', '"'), text)
+    elif re.match(r'""\w*""[,;]""', text):  # some ADNI downloads double every quote
         text = text.replace('""', '"')
     lines = io.StringIO(text, newline=None)
     sample = "".join(islice(lines, TOP_ROWS))[:20_000]
