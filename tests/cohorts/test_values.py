@@ -90,6 +90,11 @@ def test_a_step_that_far_too_few_or_too_many_hold_is_asked_about(cells, table, l
         written(load_table, table, cells)
 
 
+def test_the_tail_of_a_count_is_asked_about_as_a_whole(table, load_table):
+    with pytest.raises(UserError, match=r"holds 7, 8, 9.*`missing: \[\]` if they are values"):
+        written(load_table, table, [7, 8, 8, 8, 9, *[0, 1, 2, 3, 4, 5] * 9])
+
+
 def test_the_tail_of_a_signed_score_is_kept(table, load_table):
     cells = [-8, -5, -4, -3, -2, -2, *[-1, 0, 1, 2, 3] * 10, 4, 5, 6, 7]
     assert written(load_table, table, cells) == list(map(str, cells))

@@ -162,6 +162,9 @@ def missing_codes(
     in_use = {number for number in suspects.index if _family(number_text(number)) in families}
     verdicts = _below(below, scale, low < 0 or bool(_SIGNED.search(word_key(name))), in_use)
     verdicts |= {code: _above(code, above, scale, step, code in in_use) for code in above.index}
+    digits = {code: verdicts[code] for code in above.index if 0 < code < 10}
+    if "ask" in digits.values():  # if 7 may be a value, so may 8
+        verdicts |= dict.fromkeys(digits, "ask")
     for code in scale.index.intersection(suspects.index) if len(scale) > 2 * MOST_CODES else []:
         nearest = scale.iloc[np.argsort(abs(scale.index - code))[1 : MOST_CODES + 1]]
         heaped = scale[code] > (1 + nearest.max()) * (1 if code == high else 2)
