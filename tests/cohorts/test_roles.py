@@ -59,6 +59,17 @@ def test_an_id_with_a_diarys_many_rows_is_still_the_id(load_table):
     assert labels(load_table(diary.drop(columns="seen"))) == {"Control": 10, "AD": 10}
 
 
+def test_among_many_weekly_measures_none_passes_for_the_id(load_table):
+    names = [f"week {n}" if n % 2 else f"v{n}" for n in range(80)]
+    table = pd.DataFrame(np.random.default_rng(0).normal(50, 15, (200, 80)).round(), columns=names)
+    assert len(load_table(table.clip(10, 86).assign(Group=["a", "b"] * 100)).cohorts["iid"]) == 200
+
+
+def test_a_few_people_who_are_numbered_from_one_do_not_count_twice(load_table):
+    table = VISITS[["score", "seen", "Group"]].assign(Akte=[*range(1, 121)] * 2)
+    assert labels(load_table(table[table.Akte <= 24])) == {"Control": 12, "AD": 12}
+
+
 def test_a_single_repeat_among_serial_numbers_is_asked_about(load_table):
     table = pd.concat([PEOPLE, LATER[:1]]).assign(Akte=[*range(1, 121), 1])
     with pytest.raises(UserError, match='`id: "Akte"`'):

@@ -301,7 +301,8 @@ def are_serial(cells: pd.Series) -> bool:
     chance = len(cells) ** 2 / (2 * (max(numbers) - min(numbers) + 1))
     # A short scale may be spread evenly by design, and a measurement may be in round hundreds.
     even = ties <= chance - (7 * chance) ** 0.5 and (ties < len(cells) / 10 or len(counts) > 40)
-    return bool(even or ties > 20 * chance * math.gcd(*numbers))
+    counted = min(numbers) == 1 and max(numbers) == len(numbers) > 20 and ties < chance
+    return bool(even or counted or ties > 20 * chance * math.gcd(*numbers))
 
 
 def _is_name(cell: str, any_case: bool) -> bool:

@@ -137,7 +137,9 @@ def _who_shares(name: str, columns: Columns, labels: pd.Series, like_id: bool) -
         return "several"
     visits = [other for other in columns if _ABOUT_VISITS.search(word_key(other))]
     # One person's rows are different visits, far more often than chance would have it.
-    apart = any(k < -3 * spread for k, spread in (_agreement(columns[v], pairs) for v in visits))
+    likeliest = sorted(visits, key=lambda other: not _VISIT_NUMBER.fullmatch(word_key(other)))
+    visit = _agreement(columns[likeliest[0]], pairs) if visits else _UNKNOWN
+    apart = visit.kappa < -4 * visit.spread
     if not (like_id or apart or sex.constant or age.constant):
         return "no sign"
     rest = [_agreement(columns[other], pairs) for other in others if other not in visits]
