@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 from monosem.cohorts.disclosure import made_up
-from monosem.cohorts.limits import LIMITS
 from monosem.cohorts.load import load_study
 from monosem.cohorts.nhanes import nhanes_files
 from monosem.cohorts.simulator.load import write_simulated
+from monosem.cohorts.study import LIMITS
 from monosem.cohorts.tables.new_people import example_table, read_new_people, unusual_values
 from monosem.cohorts.tables.study_file import Layout
 from monosem.errors import UserError

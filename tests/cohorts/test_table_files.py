@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
-from monosem.cohorts import limits
 from monosem.cohorts.load import load_study
+from monosem.cohorts.study import LIMITS
 from monosem.cohorts.tables.draft import draft_study
 from monosem.errors import UserError
 from monosem.settings import RecordSettings
@@ -97,6 +97,6 @@ def test_an_old_encoding_of_another_script_can_be_named(table, tmp_path):
     ("unit", "limit"), [("rows", 50), ("fields", 4), ("classes", 2), ("characters", 40)]
 )
 def test_input_past_a_limit_is_refused(unit, limit, table, load_table, monkeypatch):
-    monkeypatch.setitem(limits.LIMITS, unit, limit)
+    monkeypatch.setitem(LIMITS, unit, limit)
     with pytest.raises(UserError, match=f"limit (is|of) {limit}"):
         load_table(table)

@@ -6,8 +6,16 @@ from dataclasses import dataclass
 import pandas as pd
 
 from monosem.cohorts.leakage import leak
-from monosem.cohorts.limits import check_limit
-from monosem.cohorts.study import UNKNOWN, Cohort, Field, Flow, Step, Task, record_lengths
+from monosem.cohorts.study import (
+    UNKNOWN,
+    Cohort,
+    Field,
+    Flow,
+    Step,
+    Task,
+    check_limit,
+    record_lengths,
+)
 from monosem.cohorts.tables.cells import each, number_text
 from monosem.core.seeds import derive
 from monosem.errors import UserError

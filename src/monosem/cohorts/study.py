@@ -7,10 +7,27 @@ from typing import Any, Literal, NamedTuple
 import pandas as pd
 
 from monosem.core.seeds import derive, generator
+from monosem.errors import UserError
 
 UNKNOWN = "unknown"  # how a missing value is written; the text is never imputed
 CHECK = "Kept, but check the field: "  # opens the reason of a step that changes nothing
 _LISTED = 8  # fields on a line of the summary
+# docs/your-table.md and docs/explain.md state the same figures.
+LIMITS = {
+    "megabytes": 500,
+    "rows": 500_000,
+    "fields": 500,
+    "classes": 20,
+    "people": 100_000,  # to explain at once
+    "reports": 10_000,
+    "characters": 30_000,  # in one record: about what ModernBERT's 8,192 tokens hold
+}
+
+
+def check_limit(unit: str, found: int, where: object, fix: str) -> None:
+    """Refuse input that is past a limit."""
+    if found > LIMITS[unit]:
+        raise UserError(f"{where} has {found:,} {unit}, and the limit is {LIMITS[unit]:,}. {fix}")
 
 
 @dataclass(frozen=True)

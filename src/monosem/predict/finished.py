@@ -92,7 +92,8 @@ class FinishedRun:
             problem = error.errors()[0]
             raise UserError(f"The option {problem['loc'][0]}: {problem['msg']}.") from None
         given = table if isinstance(table, pd.DataFrame) else Path(table).expanduser()
-        return read_new_people(given, self.study.cohorts["iid"], layout, id)
+        cohorts = self.study.cohorts
+        return read_new_people(given, cohorts["iid"], layout, id, cohorts.values())
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,7 @@ from textwrap import shorten
 
 import pandas as pd
 
-from monosem.cohorts.limits import check_limit
-from monosem.cohorts.study import Cohort, Study
+from monosem.cohorts.study import Cohort, Study, check_limit
 from monosem.errors import UserError
 from monosem.report.page import Html, captioned, say
 from monosem.report.tables import table

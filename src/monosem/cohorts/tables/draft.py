@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from monosem.cohorts.limits import check_limit
-from monosem.cohorts.study import Flow
+from monosem.cohorts.study import Flow, check_limit
 from monosem.cohorts.tables.cells import (
     evident,
     header_key,

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from monosem.cohorts.limits import LIMITS, check_limit
+from monosem.cohorts.study import LIMITS, check_limit
 from monosem.cohorts.tables.cells import each, number_text, tidy, value_key
 from monosem.errors import UserError
 

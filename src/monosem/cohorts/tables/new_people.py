@@ -10,8 +10,15 @@ import numpy as np
 import pandas as pd
 
 from monosem.cohorts.disclosure import made_up
-from monosem.cohorts.limits import check_limit
-from monosem.cohorts.study import SMALLEST_COUNT, UNKNOWN, Cohort, Flow, numbers_of, record_lengths
+from monosem.cohorts.study import (
+    SMALLEST_COUNT,
+    UNKNOWN,
+    Cohort,
+    Flow,
+    check_limit,
+    numbers_of,
+    record_lengths,
+)
 from monosem.cohorts.tables.cells import each, header_key, number_text, value_key, word_key
 from monosem.cohorts.tables.files import cell_text
 from monosem.cohorts.tables.guess import PERSON_ID

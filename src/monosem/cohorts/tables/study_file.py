@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import yaml
 from pydantic import BeforeValidator, ValidationError, model_validator
 
-from monosem.cohorts.limits import check_limit
+from monosem.cohorts.study import check_limit
 from monosem.cohorts.tables.cells import header_key, quoted, tidy, value_key
 from monosem.cohorts.tables.files import checked_file, read_text
 from monosem.errors import UserError
