@@ -1,7 +1,8 @@
-"""The two games on a record's fields, and the methods that play them."""
+"""The games on a record's fields or words, and the methods that play them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from itertools import repeat
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from monosem.attribution.patient import Patient
 from monosem.classifier.model import Classifier, Logits
-from monosem.cohorts.study import Cohort, Field, write_record
+from monosem.cohorts.study import Cohort, Field, Record, write_record
 from monosem.core.devices import mixed_precision
 from monosem.core.game import Game, Masks, shapley_gains, single_falls
 from monosem.core.progress import progress
@@ -60,6 +61,32 @@ class Swapping(Game):
     def answer(self, inputs: list[tuple[str, ...]]) -> Logits:
         # A swap moves the logits far more than rounding does.
         return self.classifier.logits([write_record(self.fields, row) for row in inputs], True)
+
+
+class Deleting(Game):
+    """Units that go are deleted from the text. `rounded` allows a bfloat16 encoder."""
+
+    def __init__(self, classifier: Classifier, record: Record, rounded: bool = False) -> None:
+        super().__init__(len(record.spans))
+        self.classifier, self.record, self.rounded = classifier, record, rounded
+
+    def answer(self, inputs: list[tuple[bool, ...]]) -> Logits:
+        return self.classifier.logits([self.record.keeping(kept) for kept in inputs], self.rounded)
+
+
+class Masking(Game):
+    """Each token of the units that go becomes the mask token, and keeps its place."""
+
+    def __init__(self, classifier: Classifier, record: Record, mask_id: int) -> None:
+        super().__init__(len(record.spans))
+        self.classifier, self.mask_id = classifier, mask_id
+        self.tokens = classifier.tokenize([record])
+
+    def answer(self, inputs: list[tuple[bool, ...]]) -> Logits:
+        copies = self.tokens[torch.zeros(len(inputs), dtype=torch.long)]
+        gone = ~torch.tensor(inputs)[:, copies.field[0]] & copies.is_value
+        masked = replace(copies, ids=copies.ids.masked_fill(gone, self.mask_id))
+        return torch.cat([*map(self.classifier, masked.batches(self.classifier.device))])
 
 
 def each_person(people: Cohort, classifier: Classifier) -> Iterator[tuple[str, np.ndarray, int]]:

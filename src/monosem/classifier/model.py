@@ -24,7 +24,7 @@ from transformers import (
 from transformers.utils import ModelOutput
 
 from monosem.classifier.encoders import USUAL, eager_attention, load_encoder
-from monosem.classifier.tokens import Tokens, tokenize
+from monosem.classifier.tokens import Tokens, Windows, tokenize
 from monosem.cohorts.study import Cohort, Record
 from monosem.core.devices import best_device, convolve_linears, mixed_precision
 from monosem.core.storage import load_tensors, save_tensors
@@ -41,7 +41,8 @@ def content_mean(
     h: Float[Tensor, "n tokens width"], content: Bool[Tensor, "#n tokens"]
 ) -> Float[Tensor, "n width"]:
     """The mean over the fields' tokens. Special tokens and padding stay out of it."""
-    return (h * content[..., None]).sum(-2) / content.sum(-1, keepdim=True)
+    total = content.sum(-1, keepdim=True)
+    return (h * content[..., None]).sum(-2) / total.masked_fill(total == 0, 1)
 
 
 class MeanHead(nn.Sequential):
@@ -115,7 +116,10 @@ class Classifier(nn.Module):
         """A classifier on the best device, if it reads each record by its tokens alone."""
         with refusing(name, "cannot be run as an encoder of plain text"):
             classifier = cls(encoder, tokenizer, head).to(best_device())
-            tokens = classifier.tokenize(people.records())[:1].to(classifier.device)
+            records = people.records()
+            if people.has_notes:  # a few words are a probe, and fit one window
+                records = [records[0].keeping([n < 8 for n in range(len(records[0].spans))])]
+            tokens = classifier.tokenize(records)[:1].to(classifier.device)
             probe, half = stand_in(classifier), (tokens.ids.shape[1] + 1) // 2
             alone = Tokens(*(tensor[:, :half] for tensor in vars(tokens).values()))
             ids, mask = tokens.ids.clone(), tokens.mask.clone()
@@ -148,19 +152,26 @@ class Classifier(nn.Module):
         return self.encoder.device
 
     def tokenize(self, records: Sequence[Record]) -> Tokens:
-        """The records in full. One that does not fit is refused, never cut."""
-        config = self.encoder.config
-        tokens = tokenize(self.tokenizer, records, config.pad_token_id)
-        if tokens.ids.shape[1] > self.context:
+        """The records in full. Our own head reads a long note in windows. Nothing is ever cut."""
+        config, windowed = self.encoder.config, not self.given and records[0].has_notes
+        context = self.context if windowed else None
+        tokens = tokenize(self.tokenizer, records, config.pad_token_id, context)
+        if tokens.ids.shape[1] > self.context and not windowed:
             other = "a longer context: SET=classifier.encoder=answerdotai/ModernBERT-base"
             if _is_sparse(config):
                 other = (
                     'full attention: set "attention_type" to "original_full" in the model\'s '
                     "config.json. Its sparse attention cannot be explained"
                 )
+            fix = f"Use fewer fields or shorter wording, or {other}"
+            if records[0].has_notes:
+                fix = (
+                    "A model that comes fine-tuned cannot read notes in windows. Shorten them, or "
+                    "give an encoder with no head, which is then fine-tuned here"
+                )
             raise UserError(
                 f"The longest record has {tokens.ids.shape[1]} tokens, and the encoder reads "
-                f"{self.context}. Use fewer fields or shorter wording, or {other}."
+                f"{self.context}. {fix}."
             )
         if tokens.ids.max() >= config.vocab_size:
             raise UserError(
@@ -169,15 +180,21 @@ class Classifier(nn.Module):
             )
         return tokens
 
+    def windows(self, mask: Bool[Tensor, "records tokens"]) -> Windows:
+        """How the encoder reads these rows."""
+        return Windows(mask, self.context)
+
     def embed(self, tokens: Tokens) -> Float[Tensor, "records tokens embedding"]:
         """x, the output of the embedding module."""
-        return self.encoder.embeddings(input_ids=tokens.ids)
+        windows = self.windows(tokens.mask)
+        return windows.join(self.encoder.embeddings(input_ids=windows.split(tokens.ids)))
 
     def trunk(self, x: Float[Tensor, "n tokens embedding"]) -> States:
         """h, for inputs with no padding. At the last layer, it comes after any final norm."""
         # Architectures differ in what `inputs_embeds` skips, so replace the module's output.
-        with self.encoder.embeddings.register_forward_hook(lambda *_: x):
-            return self._up_to_layer(x.new_zeros(x.shape[:2], dtype=torch.long), None)
+        ids = x.new_zeros(x.shape[:2], dtype=torch.long)
+        with self.encoder.embeddings.register_forward_hook(lambda *_: self._even(ids).split(x)):
+            return self._up_to_layer(ids, None)
 
     def hidden(self, tokens: Tokens) -> States:
         """h, from tokens that may be padded."""
@@ -188,8 +205,10 @@ class Classifier(nn.Module):
         if self.pooled:
             return self.head(content_mean(h, tokens.content))
         first, later = min(self.layer, self.depth - 1), range(self.layer, self.depth)
-        with only_blocks(self.encoder, later, self._tuples, lambda n, s: h if n == first else s):
-            output = self._encode(tokens.ids.expand(len(h), -1), tokens.mask.expand(len(h), -1))
+        mask = tokens.mask.expand(len(h), -1)
+        own = self.windows(mask).split(h)
+        with only_blocks(self.encoder, later, self._tuples, lambda n, s: own if n == first else s):
+            output = self._encode(tokens.ids.expand(len(h), -1), mask)
         if not later:
             output.last_hidden_state = h  # it has been through the final norm already
         return self.head.read(output, tokens)
@@ -204,14 +223,15 @@ class Classifier(nn.Module):
     @torch.no_grad()
     def logits(self, records: Sequence[Record], rounded: bool = False) -> Logits:
         """The logits of any number of records, on the CPU. `rounded` allows a bfloat16 encoder."""
-        parts = []
-        for batch in self.tokenize(records).batches(self.device):
+        parts, order = [], sorted(range(len(records)), key=lambda row: len(records[row].text))
+        alike = ([records[row] for row in order[n : n + 256]] for n in range(0, len(order), 256))
+        for batch in (one for few in alike for one in self.tokenize(few).batches(self.device)):
             with mixed_precision(self.device) if rounded else nullcontext():
                 output = self._encode(batch.ids, batch.mask)
             for name, states in output.items():  # the head is never rounded
                 output[name] = states.to(self.encoder.dtype)
             parts.append(self.head.read(output, batch))
-        return torch.cat(parts).cpu()
+        return torch.cat(parts).cpu()[torch.tensor(order).argsort()]
 
     @torch.enable_grad()
     def pooling(self, tokens: Tokens) -> Literal["mean", "first"]:
@@ -256,10 +276,17 @@ class Classifier(nn.Module):
         return classifier.at(about["layer"]).to(best_device())
 
     def _encode(self, ids: Tensor, mask: Tensor | None) -> ModelOutput:
-        mask = mask if mask is None else mask.long()  # as tokenizers give it: DeBERTa subtracts it
+        windows = self._even(ids) if mask is None else self.windows(mask)
+        # Integers, as tokenizers give it: DeBERTa subtracts it.
+        mask = None if mask is None and windows.whole else windows.mask.long()
         exact = self.encoder.config.model_type in NO_BFLOAT16
         with torch.autocast(ids.device.type, enabled=False) if exact else nullcontext():
-            return self.encoder(input_ids=ids, attention_mask=mask)
+            output = self.encoder(input_ids=windows.split(ids), attention_mask=mask)
+        output.last_hidden_state = windows.join(output.last_hidden_state)
+        return output
+
+    def _even(self, ids: Tensor) -> Windows:
+        return self.windows(torch.ones_like(ids, dtype=torch.bool))
 
     def _up_to_layer(self, ids: Tensor, mask: Tensor | None) -> States:
         if self.layer == self.depth:
@@ -267,7 +294,7 @@ class Classifier(nn.Module):
         inputs: dict[int, Tensor] = {}
         with only_blocks(self.encoder, range(self.layer), self._tuples, inputs.setdefault):
             self._encode(ids, mask)
-        return inputs[self.layer]
+        return (self._even(ids) if mask is None else self.windows(mask)).join(inputs[self.layer])
 
 
 def randomised(classifier: Classifier, depth: Depth, seed: int) -> Classifier:

@@ -9,6 +9,7 @@ import torch
 from jaxtyping import Bool, Float, Int
 from tokenizers import Tokenizer
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from monosem.cohorts.study import Cohort, Record
 from monosem.core.devices import tokens_per_pass
@@ -48,25 +49,68 @@ class Tokens:
             yield self[start : start + size].to(device)
 
 
-def tokenize(tokenizer: Tokenizer, records: Sequence[Record], pad_id: int) -> Tokens:
-    """Every token of every record. A token belongs to the field that holds its last character."""
+class Windows:
+    """Rows that are longer than the context, as several of even length that the encoder reads."""
+
+    def __init__(self, mask: Bool[Tensor, "records tokens"], context: int) -> None:
+        self.mask, self.whole = mask, mask.shape[1] <= context
+        if not self.whole:
+            places = torch.arange(mask.numel(), device=mask.device).view_as(mask)
+            rows = (row[own] for row, own in zip(places, mask, strict=True))
+            parts = [part for row in rows for part in row.tensor_split(-(-len(row) // context))]
+            self.places = pad_sequence(parts, batch_first=True, padding_value=-1)
+            self.mask = self.places >= 0
+            self.back = torch.zeros_like(places).masked_scatter(mask, self.mask.flatten().nonzero())
+
+    def split(self, per_token: Tensor) -> Tensor:
+        """A row for each window. Where `mask` is false, its entries mean nothing."""
+        return per_token if self.whole else per_token.flatten(0, 1)[self.places]
+
+    def join(self, per_token: Tensor) -> Tensor:
+        """A row for each record again."""
+        return per_token if self.whole else per_token.flatten(0, 1)[self.back]
+
+
+def tokenize(
+    tokenizer: Tokenizer, records: Sequence[Record], pad_id: int, context: int | None = None
+) -> Tokens:
+    """Every token of every record. A token belongs to the unit that holds its last character.
+
+    A note that exceeds the `context` gets special tokens around each of its windows.
+    """
     tokenizer.no_truncation()
     tokenizer.no_padding()
     tokenizer.encode_special_tokens = True  # "[SEP]" in a cell is text, not a separator
     encodings = tokenizer.encode_batch([record.text for record in records])
-    shape = (len(records), max(map(len, encodings)))
+    orders = [
+        _in_windows(np.array(encoding.special_tokens_mask), context if record.has_notes else None)
+        for record, encoding in zip(records, encodings, strict=True)
+    ]
+    shape = (len(records), max(map(len, orders)))
     ids, field, ends = np.full(shape, pad_id), np.full(shape, -1), np.zeros(shape, int)
     mask, is_value = np.zeros(shape, bool), np.zeros(shape, bool)
-    for row, (record, encoding) in enumerate(zip(records, encodings, strict=True)):
-        at = row, slice(len(encoding))
-        start, end = np.array(encoding.offsets).T
-        _, value_start, value_end, field_end = np.array(record.spans).T
-        owner = np.searchsorted(field_end, end)
-        content = np.array(encoding.special_tokens_mask) == 0
-        ids[at], mask[at], ends[at] = encoding.ids, True, end
-        field[at] = np.where(content, owner, -1)
-        is_value[at] = content & (end > value_start[owner]) & (start < value_end[owner])
+    for row, (record, encoding, order) in enumerate(zip(records, encodings, orders, strict=True)):
+        at = row, slice(len(order))
+        start, end = np.array(encoding.offsets, int).reshape(-1, 2)[order].T
+        ids[at], mask[at], ends[at] = np.array(encoding.ids, int)[order], True, end
+        if record.spans:
+            _, value_start, value_end, field_end = np.array(record.spans).T
+            owner = np.searchsorted(field_end, end)
+            content = np.array(encoding.special_tokens_mask)[order] == 0
+            field[at] = np.where(content, owner, -1)
+            is_value[at] = content & (end > value_start[owner]) & (start < value_end[owner])
     return Tokens(*map(torch.from_numpy, (ids, mask, field, is_value, ends)))
+
+
+def _in_windows(special: np.ndarray, context: int | None) -> np.ndarray:
+    """The places of a text's tokens, with its opening and closing ones repeated for each window."""
+    places = np.arange(len(special))
+    if context is None or len(places) <= context:
+        return places
+    content = places[special == 0]
+    opening, closing = places[: content[0]], places[content[-1] + 1 :]
+    parts = np.array_split(content, -(-len(content) // (context - special.sum())))
+    return np.concatenate([piece for part in parts for piece in (opening, part, closing)])
 
 
 def field_lengths(tokens: Tokens, records: Sequence[Record]) -> dict[str, np.ndarray]:

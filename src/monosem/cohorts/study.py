@@ -1,15 +1,19 @@
 """What the loaders hand on: cohorts, their records as text with spans, and how they came about."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate, groupby
 from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 
+from monosem.cohorts.notes import sentence_ends, words
 from monosem.core.seeds import derive, generator
 from monosem.errors import UserError
 
 UNKNOWN = "unknown"  # how a missing value is written; the text is never imputed
+UNITS = ("word", "sentence")  # of a note
 CHECK = "Kept, but check the field: "  # opens the reason of a step that changes nothing
 _LISTED = 8  # fields on a line of the summary
 # docs/your-table.md and docs/explain.md state the same figures.
@@ -21,6 +25,7 @@ LIMITS = {
     "people": 100_000,  # to explain at once
     "reports": 10_000,
     "characters": 30_000,  # in one record: about what ModernBERT's 8,192 tokens hold
+    "characters with notes": 100_000,  # which are read in windows
 }
 
 
@@ -37,7 +42,7 @@ class Field:
     name: str
     wording: str
     subgroup: str
-    kind: Literal["number", "category", "text"]
+    kind: Literal["number", "category", "text", "note"]
 
 
 def numbers_of(values: pd.Series) -> pd.Series:
@@ -56,28 +61,83 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class Record:
-    """One person's text. The spans are in field order and cover every character."""
+    """One person's text. Its spans are its units, in order: a field, or a word of a note."""
 
     text: str
     spans: tuple[Span, ...]
+    # Only a record with a note has these two. An ordinary field is a sentence of its own.
+    owners: tuple[int, ...] = ()  # each span's place among the fields
+    sentences: tuple[int, ...] = ()
+    cells: tuple[int, ...] = ()  # where each field's value starts in the text
+
+    @property
+    def has_notes(self) -> bool:
+        """Whether its units are its own, and not the same fields as everybody's."""
+        return bool(self.cells)
+
+    def by(self, unit: str) -> "Record":
+        """The same text, with words or with sentences as its units."""
+        if unit not in UNITS:
+            raise UserError(f"There is no unit {unit!r}. Choose word or sentence.")
+        if unit == "word" or not self.has_notes:
+            return self
+        runs = [list(run) for _, run in groupby(range(len(self.spans)), self.sentences.__getitem__)]
+        spans = (Span(*self.spans[run[0]][:2], *self.spans[run[-1]][2:]) for run in runs)
+        owners = tuple(self.owners[run[0]] for run in runs)
+        return Record(self.text, tuple(spans), owners, tuple(range(len(runs))), self.cells)
+
+    def cell_offsets(self) -> list[tuple[int, int]]:
+        """Where each span's value starts and ends in its own cell."""
+        pairs = zip(self.spans, (self.cells[owner] for owner in self.owners), strict=True)
+        return [(span.value_start - cell, span.value_end - cell) for span, cell in pairs]
+
+    def keeping(self, kept: Sequence[bool]) -> "Record":
+        """The text of these units alone, as one span."""
+        if all(kept):
+            return self
+        text, follows = "", True
+        for span, stays in zip(self.spans, kept, strict=True):
+            if stays:
+                piece = self.text[span.start : span.end]
+                gap = not follows and piece[0].isalnum()  # or two words would become one
+                text += " " * gap + piece if text or follows else piece.lstrip()
+            follows = stays
+        return Record(text, (Span(0, 0, len(text), len(text)),), (0,), (0,), (0,))
 
 
 def record_lengths(fields: Sequence[Field], values: pd.DataFrame) -> pd.Series:
-    """The characters in each person's record, without writing it."""
+    """The characters in each person's record, at most, without writing it."""
     return pd.Series(sum(values[f.name].str.len() + len(f.wording) + 3 for f in fields)) - 1
 
 
 def write_record(fields: Sequence[Field], values: Iterable[str]) -> Record:
-    """Text of the form `age 71; sex female;`."""
-    pieces: list[str] = []
-    spans, start = [], 0
-    for own, value in zip(fields, values, strict=True):
-        piece = f"{' ' if pieces else ''}{own.wording} {value};"
-        end = start + len(piece)
-        spans.append(Span(start, end - 1 - len(value), end - 1, end))
-        pieces.append(piece)
-        start = end
-    return Record("".join(pieces), tuple(spans))
+    """Text of the form `age 71; sex female;`. A note is written as it is, on lines of its own."""
+    text, spans, owners, starts, cells = "", list[Span](), [], set(), []
+    for number, (own, value) in enumerate(zip(fields, values, strict=True)):
+        start, is_note = spans[-1].end if spans else 0, own.kind == "note"
+        starts.add(len(spans))
+        text += ("\n" if is_note else " ") * bool(number) + f"{own.wording} " * (not is_note)
+        cells.append(cell := len(text))
+        text += value + ";" * (not is_note)
+        if is_note:
+            found = words(value)
+            firsts = [first for first, _ in found]
+            starts |= {len(spans) + bisect_left(firsts, end) for end in sentence_ends(value)}
+            for first, last in found:
+                spans.append(Span(start, cell + first, start := cell + last, start))
+        else:
+            spans.append(Span(start, cell, len(text) - 1, len(text)))
+        owners += [number] * (len(spans) - len(owners))
+    if all(own.kind != "note" for own in fields):
+        return Record(text, tuple(spans))
+    spans[-1:] = [last._replace(end=len(text)) for last in spans[-1:]]
+    sentences = accumulate(int(0 < place in starts) for place in range(len(spans)))
+    return Record(text, tuple(spans), tuple(owners), tuple(sentences), tuple(cells))
+
+
+def note_record(text: str) -> Record:
+    """Any text, untouched. One with no word has no span."""
+    return write_record([Field("text", "text", "text", "note")], [text])
 
 
 SMALLEST_COUNT = 5  # a restricted cohort's pages show nothing that fewer people share
@@ -94,9 +154,15 @@ class Cohort:
     labels: pd.Series  # one of `classes`
     parts: pd.Series  # train, validation or test; out of distribution, reference or test
     ages: pd.Series | None = None  # in years, where no field holds them; to describe people only
+    evidence: pd.Series | None = None  # the (start, end) of experts' passages in the first note
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @property
+    def has_notes(self) -> bool:
+        """Whether a field is a note. Records then differ in their units."""
+        return any(own.kind == "note" for own in self.fields)
 
     def records(self) -> list[Record]:
         """Everybody's text."""
@@ -108,9 +174,10 @@ class Cohort:
 
     def select(self, ids: Sequence[str] | pd.Index) -> "Cohort":
         """These people alone, in this order."""
-        return replace(
+        own = replace(
             self, values=self.values.loc[ids], labels=self.labels[ids], parts=self.parts[ids]
         )
+        return own if self.evidence is None else replace(own, evidence=self.evidence[ids])
 
     def part(self, name: str) -> "Cohort":
         """The people in one part of the split."""
