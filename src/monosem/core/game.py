@@ -69,6 +69,23 @@ def shapley_gains(game: Game, draws: torch.Generator) -> Float[Tensor, "units cl
     return all_log_odds(game(place < torch.arange(game.units + 1)[:, None])).diff(dim=0)[place]
 
 
+def regression(
+    game: Game, target: int, passes: int, share: float, draws: np.random.Generator
+) -> Float[Tensor, " units"]:
+    """The slopes of a ridge regression of the fall on which units went, in at most `passes` passes.
+
+    Each unit goes with probability `share`: were all subsets of one size, a shift of every score
+    could not be told from the intercept. Leaving one out chooses the penalty.
+    """
+    from sklearn.linear_model import RidgeCV  # a second to import
+
+    removed = torch.from_numpy(draws.random((passes, game.units)) < share)
+    removed[0] = False  # the whole input is read anyway
+    drops = falls(game, removed)[:, target]
+    fitted = RidgeCV(np.logspace(-3, 3, 13)).fit(removed.double().numpy(), drops.double().numpy())
+    return torch.from_numpy(fitted.coef_).to(drops.dtype)
+
+
 def random_subsets(count: int, units: int, share: float, draws: np.random.Generator) -> Masks:
     """Subsets of one size."""
     chosen = np.arange(units) < max(1, round(share * units))
