@@ -7,6 +7,8 @@ import lazy_loader
 
 if TYPE_CHECKING:
     from monosem.predict.explainer import Explainer as Explainer
+    from monosem.predict.texts import TextExplainer as TextExplainer
+    from monosem.predict.texts import explain_text as explain_text
 
 
 def offer(package: str, names: Mapping[str, str]) -> tuple[Any, Any, list[str]]:
@@ -17,4 +19,5 @@ def offer(package: str, names: Mapping[str, str]) -> tuple[Any, Any, list[str]]:
     return lazy_loader.attach(package, submod_attrs={m: own.split() for m, own in names.items()})
 
 
-__getattr__, __dir__, __all__ = offer(__name__, {"predict.explainer": "Explainer"})
+_NAMES = {"predict.explainer": "Explainer", "predict.texts": "TextExplainer explain_text"}
+__getattr__, __dir__, __all__ = offer(__name__, _NAMES)

@@ -226,6 +226,55 @@ def explain(
         _print(part)
 
 
+@app.command()
+def explain_text(
+    model: Annotated[str, typer.Argument(help="A Hugging Face classifier's name or folder.")],
+    table: Annotated[Path, typer.Argument(help="A table with a row a text.", callback=_home)],
+    text: Annotated[str, typer.Option(metavar="COLUMN", help="The column of texts.")],
+    id: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column that names each text.")
+    ] = None,
+    sheet: Annotated[str, typer.Option(help="The worksheet, if several could be the table.")] = "",
+    unit: Annotated[str, typer.Option(help="word or sentence.")] = "word",
+    method: Annotated[
+        str, typer.Option(help="presence, integrated_gradients, occlusion, regression or feo.")
+    ] = "presence",
+    target: Annotated[
+        str | None,
+        typer.Option(metavar="CLASS", help="Explain this class, and not each prediction."),
+    ] = None,
+    faithfulness: Annotated[
+        bool, typer.Option("--faithfulness", help="Measure it for each text, in 49 more passes.")
+    ] = False,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the highlighted texts to this page.")
+    ] = None,
+    passes: Annotated[
+        int | None, typer.Option(help="The budget of integrated_gradients, regression or feo.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Fixes the random deletions.")] = 0,
+) -> None:
+    """Print each word's score as CSV: id,prediction,probability,start,end,text,attribution."""
+    from monosem.predict.highlights import check_page, page_file
+    from monosem.predict.reports import caution
+    from monosem.predict.text_table import read_texts
+
+    texts = read_texts(table, text, id, sheet)
+    if html:  # refused now, and not after the work
+        page_file(html).parent.mkdir(parents=True, exist_ok=True)
+        check_page(len(texts))
+
+    from monosem.predict.texts import TextExplainer
+
+    explainer = TextExplainer(model, unit, method, passes=passes, seed=seed)
+    explained = explainer.explain(texts, target, faithfulness)
+    print(caution(), file=sys.stderr)
+    if html:
+        print(f"The highlighted texts are in {explained.save_html(html)}", file=sys.stderr)
+    for part in explained.csv():
+        _print(part)
+
+
 def _print(text: str) -> None:
     sys.stdout.buffer.write(text.encode())  # UTF-8, whatever the locale
 

@@ -123,9 +123,15 @@ def load_encoder(name: str, texts: Iterable[str]) -> tuple[PreTrainedModel, Toke
     return _weights(AutoModel, name, spare="pooler"), tokenizer
 
 
-def load_fine_tuned(name: str) -> tuple[PreTrainedModel, Tokenizer]:
+def load_fine_tuned(name: str, settings: str = SETTINGS) -> tuple[PreTrainedModel, Tokenizer]:
     """A sequence classifier, with its own head, and its tokenizer."""
-    return _weights(AutoModelForSequenceClassification, name), load_tokenizer(name, ())
+    model = _weights(AutoModelForSequenceClassification, name, settings=settings)
+    return model, load_tokenizer(name, (), settings)
+
+
+def saved_as_classifier(config: PreTrainedConfig) -> bool:
+    """Whether the checkpoint behind this configuration has a head that classifies a whole text."""
+    return any(kind.endswith("ForSequenceClassification") for kind in config.architectures or ())
 
 
 def output_labels(name: str) -> list[str]:
@@ -134,7 +140,7 @@ def output_labels(name: str) -> list[str]:
         return []
     with loading(name, SETTINGS):
         config = read_config(name)
-    if not any(kind.endswith("ForSequenceClassification") for kind in config.architectures or ()):
+    if not saved_as_classifier(config):
         return []
     if config.num_labels < 2 or config.problem_type in ("regression", "multi_label_classification"):
         raise UserError(
@@ -144,18 +150,22 @@ def output_labels(name: str) -> list[str]:
     return [str(config.id2label[output]) for output in range(config.num_labels)]
 
 
-def load_tokenizer(name: str, texts: Iterable[str]) -> Tokenizer:
+def load_tokenizer(name: str, texts: Iterable[str], settings: str = SETTINGS) -> Tokenizer:
     """An encoder's tokenizer. Only a tiny encoder's reads `texts`, to learn its words."""
     if name in TINY:
         return _word_tokenizer(texts)
-    with loading(name, SETTINGS):
-        loaded = read_tokenizer(name)
+    with loading(name, settings):
+        return own_tokenizer(read_tokenizer(name), name, settings)
+
+
+def own_tokenizer(loaded: Any, name: str, settings: str) -> Tokenizer:
+    """A copy of a tokenizer's steps, whose truncation and padding are ours to change."""
     try:
-        return Tokenizer.from_str(loaded.backend_tokenizer.to_str())
+        return Tokenizer.from_str(getattr(loaded, "backend_tokenizer", loaded).to_str())
     except Exception as error:  # it has no backend, or one with a step in Python
         raise UserError(
             f"The {type(loaded).__name__} of {name} runs in Python, so it cannot place its tokens "
-            f"in the text or be saved with the run. Put another model in {SETTINGS}."
+            f"in the text or be saved with a run. Put another model in {settings}."
         ) from error
 
 
@@ -170,16 +180,21 @@ def eager_attention(encoder: PreTrainedModel) -> Iterator[None]:
         encoder.set_attn_implementation(usual)
 
 
-def _weights(kind: Any, name: str, spare: str = "") -> PreTrainedModel:
-    with loading(name, SETTINGS):
-        config = read_config(name)
-        model = read_weights(kind, name, config, spare)
+def check_encoder(model: PreTrainedModel, name: str) -> None:
+    """Refuse a decoder, and any other design that has no embedding module and no padding."""
+    config = model.config
     causal, pad = getattr(config, "is_decoder", False), getattr(config, "pad_token_id", None)
     if causal or pad is None or not hasattr(model.base_model, "embeddings"):
         raise UserError(
             f"{name} is a {config.model_type} {'decoder' if causal else 'model'}, and not an "
             f"encoder of BERT's kind. {USUAL}"
         )
+
+
+def _weights(kind: Any, name: str, spare: str = "", settings: str = SETTINGS) -> PreTrainedModel:
+    with loading(name, settings):
+        model = read_weights(kind, name, read_config(name), spare)
+    check_encoder(model, name)
     return model
 
 
