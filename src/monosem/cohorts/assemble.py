@@ -65,6 +65,7 @@ class People:
     labels: pd.Series
     keys: pd.Series | None = None  # what decides the split where ids are only row numbers
     ages: pd.Series | None = None
+    evidence: pd.Series | None = None  # spans in the first note field
 
 
 def assemble(
@@ -97,7 +98,9 @@ def assemble(
     check_limit("characters", int(record_lengths(fields, values).max()), "The longest record", fix)
     kept = "Split by person and written as text", len(labels), tuple(values)
     flow.steps.append(Step(flow.cohort, "kept", *kept))
-    return Cohort(flow.cohort, tuple(fields), people.classes, values, labels, parts, people.ages)
+    evidence = None if people.evidence is None else people.evidence[labels.index]
+    described = flow.cohort, tuple(fields), people.classes
+    return Cohort(*described, values, labels, parts, people.ages, evidence=evidence)
 
 
 def _text(value: str | float) -> str:

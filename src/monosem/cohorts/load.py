@@ -6,6 +6,7 @@ from pathlib import Path
 
 from monosem.cohorts.adni.download import adni_files
 from monosem.cohorts.adni.load import load_adni
+from monosem.cohorts.hallmarks import hallmarks_files, load_hallmarks
 from monosem.cohorts.nhanes import load_nhanes, nhanes_files
 from monosem.cohorts.simulator.load import load_simulated
 from monosem.cohorts.study import Cohort, Step, Study
@@ -14,14 +15,18 @@ from monosem.cohorts.tables.study_file import read_study_file
 from monosem.errors import UserError
 from monosem.settings import RecordSettings
 
+DOWNLOADED = {"nhanes": "NHANES", "hallmarks": "Hallmarks of Cancer"}  # unless DATA is given
+
 
 def load_study(cohort: str, data: Path | None, settings: RecordSettings, seed: int) -> Study:
-    """The study that `cohort` names: simulated, nhanes, adni, or the path of a study file."""
+    """The study that `cohort` names: simulated, nhanes, hallmarks, adni, or a study file."""
     _check(cohort, data)
     if cohort == "simulated":
         study = load_simulated(settings, seed)
     elif cohort == "nhanes":
         study = load_nhanes(data, seed)
+    elif cohort == "hallmarks":
+        study = load_hallmarks(data, seed)
     elif data is not None:
         study = load_adni(data, settings, seed)
     else:
@@ -34,12 +39,14 @@ def load_study(cohort: str, data: Path | None, settings: RecordSettings, seed: i
 
 
 def source_files(cohort: str, data: Path | None) -> list[Path]:
-    """Every file of the user's whose content decides the study. NHANES is downloaded if need be."""
+    """Every file or folder whose content decides the study. Open data is downloaded if need be."""
     _check(cohort, data)
     if cohort == "simulated":
         return []
     if cohort == "nhanes":
         return list(nhanes_files(data).values())
+    if cohort == "hallmarks":
+        return hallmarks_files(data)
     if data is not None:
         return list(adni_files(data).values())
     return [Path(cohort), *read_study_file(Path(cohort)).tables()]
@@ -47,18 +54,19 @@ def source_files(cohort: str, data: Path | None) -> list[Path]:
 
 def _check(cohort: str, data: Path | None) -> None:
     is_study_file = Path(cohort).suffix.lower() in {".yml", ".yaml"}
-    if not is_study_file and cohort not in {"simulated", "nhanes", "adni"}:
+    if not is_study_file and cohort not in {"simulated", "adni", *DOWNLOADED}:
         raise UserError(
-            f"There is no cohort {cohort!r}. Choose simulated, nhanes, adni or a study file "
-            "(.yml). `monosem new TABLE --label COLUMN` drafts a study file from a table."
+            f"There is no cohort {cohort!r}. Choose simulated, nhanes, hallmarks, adni or a study "
+            "file (.yml). `monosem new TABLE --label COLUMN` drafts a study file from a table."
         )
     if cohort == "adni" and data is None:
         raise UserError(
             "ADNI cannot be downloaded for you. Set DATA to the folder of your download."
         )
-    if cohort not in {"adni", "nhanes"} and data is not None:
+    if cohort not in {"adni", *DOWNLOADED} and data is not None:
         raise UserError(
-            f"The cohort {cohort} does not use DATA. Leave DATA out, or choose nhanes or adni."
+            f"The cohort {cohort} does not use DATA. Leave DATA out, or choose nhanes, hallmarks "
+            "or adni."
         )
 
 

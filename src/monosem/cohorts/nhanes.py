@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from monosem.cohorts.assemble import People, assemble, tasks_of
+from monosem.cohorts.download import download
 from monosem.cohorts.study import Field, Flow, Study, Task
 from monosem.cohorts.tables.cells import number_text
 from monosem.cohorts.tables.files import files_under, only_match
@@ -191,15 +192,6 @@ def nhanes_files(folder: Path | None) -> dict[str, Path]:
 
 
 def _download(name: str) -> Path:
-    import pooch
-
     url = URL.format(year=YEARS[name[-1]], name=name)
-    cache = pooch.os_cache("monosem") / "nhanes"
     fix = "Try again, or download the NHANES files yourself and set DATA to their folder."
-    downloader = pooch.HTTPDownloader(progressbar=True, timeout=30)
-    try:
-        return Path(pooch.retrieve(url, SHA256[name], f"{name}.xpt", cache, downloader=downloader))
-    except OSError as error:  # the errors of requests are among them
-        raise UserError(f"Could not download {url} ({type(error).__name__}). {fix}") from error
-    except ValueError as error:
-        raise UserError(f"The download of {url} has the wrong checksum. {fix}") from error
+    return download(url, "nhanes", f"{name}.xpt", SHA256[name], fix)

@@ -9,7 +9,7 @@ from pathlib import Path
 from nbformat import NotebookNode
 
 from monosem.classifier.revisions import BUILT, IMAGENET_VIT, REVISIONS, conversion
-from monosem.cohorts.load import source_files
+from monosem.cohorts.load import DOWNLOADED, source_files
 from monosem.errors import UserError
 from monosem.images.folders import load_images
 from monosem.images.layouts import WORDNET_ID
@@ -150,9 +150,9 @@ def fetch(choices: Choices, notebooks: Iterable[NotebookNode]) -> None:
     try:
         source_files(choices.cohort, choices.data)
     except UserError as error:
-        if choices.cohort != "nhanes" or choices.data:
+        if choices.cohort not in DOWNLOADED or choices.data:
             raise
-        missing.append(f"NHANES: {error}")
+        missing.append(f"{DOWNLOADED[choices.cohort]}: {error}")
     code = "\n".join(cell.source for notebook in notebooks for cell in code_cells(notebook))
 
     def get(key: str, name: str, *parts: list[str]) -> Path | None:

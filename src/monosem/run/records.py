@@ -17,10 +17,11 @@ def people_frame(cohort: Cohort) -> pd.DataFrame:
     """A row a person. Fields are numbered, so that their names cannot clash with other columns."""
     values = cohort.values.set_axis([f"field_{i}" for i in range(len(cohort.fields))], axis=1)
     texts = [record.text for record in cohort.records()]
-    ages = {} if cohort.ages is None else {"age": cohort.ages}
-    return values.assign(part=cohort.parts, label=cohort.labels, text=texts, **ages).rename_axis(
-        "id"
-    )
+    more = {} if cohort.ages is None else {"age": cohort.ages}
+    if cohort.evidence is not None:
+        more["evidence"] = cohort.evidence.map(json.dumps)
+    people = values.assign(part=cohort.parts, label=cohort.labels, text=texts, **more)
+    return people.rename_axis("id")
 
 
 def describe(study: Study) -> str:
@@ -42,7 +43,10 @@ def read_study(find: Callable[[str], Path]) -> Study:
         fields = tuple(Field(**field) for field in about["fields"])
         values = people.iloc[:, : len(fields)].set_axis([field.name for field in fields], axis=1)
         described = about["name"], fields, tuple(about["classes"])
-        cohorts[split] = Cohort(*described, values, people.label, people.part, people.get("age"))
+        spans = people.evidence.map(_spans) if "evidence" in people else None
+        cohorts[split] = Cohort(
+            *described, values, people.label, people.part, people.get("age"), evidence=spans
+        )
     typed = {
         "cohorts": cohorts,
         "tasks": TypeAdapter(dict[str, Task]).validate_python(stored["tasks"]),
@@ -50,6 +54,10 @@ def read_study(find: Callable[[str], Path]) -> Study:
         "left_out": tuple(stored["left_out"]),
     }
     return Study(**(stored | typed))
+
+
+def _spans(stored: str) -> tuple[tuple[int, int], ...]:
+    return tuple((start, end) for start, end in json.loads(stored))
 
 
 def trial_file(seed: int, task: str, kind: str, group: str = "model") -> str:

@@ -123,7 +123,7 @@ def start_run(choices: Choices) -> Iterator[Manifest]:
         settings=settings.model_dump(mode="json"),
         seeds=list(range(settings.seed, settings.seed + settings.repeats)),
         versions={"python": platform.python_version()} | {n: version(n) for n in LIBRARIES},
-        inputs={str(path.resolve()): file_hash(path) for path in sources},
+        inputs={str(path.resolve()): _source_hash(path) for path in sources},
         images_folder=str(choices.images.resolve()) if choices.images else None,
         images=_images_hash(choices.images, images) if choices.images else None,
     )
@@ -141,6 +141,13 @@ def start_run(choices: Choices) -> Iterator[Manifest]:
         # A book of which nothing is known may show people.
         manifest.book_is_public = earlier.book_is_public if earlier else (folder / "html").exists()
         yield manifest
+
+
+def _source_hash(path: Path) -> str | None:
+    """A folder of thousands of small files counts as one input."""
+    if not path.is_dir():
+        return file_hash(path)
+    return value_hash([(file.name, file_hash(file)) for file in sorted(path.iterdir())])
 
 
 def _refuse_loss(earlier: Manifest, asked: Manifest) -> None:

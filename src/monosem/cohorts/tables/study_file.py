@@ -16,7 +16,7 @@ from monosem.errors import UserError
 from monosem.settings import Section
 
 MISSING = ("NA", "N/A", "#N/A", "NaN", "null", "?", "unknown")
-Kind = Literal["number", "category", "text", "date"]
+Kind = Literal["number", "category", "text", "date", "note"]
 Values = Annotated[tuple[str, ...], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
 Names = Annotated[Values, BeforeValidator(lambda names: names or ())]
 
