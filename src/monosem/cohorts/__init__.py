@@ -4,7 +4,7 @@ from monosem import offer
 
 _NAMES = {
     "disclosure": "HIDDEN RULE count enough made_up publishable publishable_scores share "
-    "splits_well stand_in total",
+    "shared_words splits_well stand_in total",
     "levels": "fit_levels",
     "load": "load_study",
     "simulator.truth": "UNRELATED",

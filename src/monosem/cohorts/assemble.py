@@ -1,12 +1,14 @@
 """The last steps, which every loader shares: the split, the leakage check, limits and tasks."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
 from monosem.cohorts.leakage import leak
+from monosem.cohorts.statements import stated
 from monosem.cohorts.study import (
+    CHECK,
     UNKNOWN,
     Cohort,
     Field,
@@ -16,7 +18,7 @@ from monosem.cohorts.study import (
     check_limit,
     record_lengths,
 )
-from monosem.cohorts.tables.cells import each, number_text
+from monosem.cohorts.tables.cells import each, number_text, quoted, value_key
 from monosem.core.seeds import derive
 from monosem.errors import UserError
 
@@ -26,6 +28,7 @@ SHARES = {
 }
 # The smallest classes that leave two people to test on and, in distribution, five to train on.
 SMALLEST_CLASS = {"iid": 8, "ood": 4}
+_COPIES = 7  # a note that more people have is a set phrase
 
 
 def split_people(
@@ -66,6 +69,8 @@ class People:
     keys: pd.Series | None = None  # what decides the split where ids are only row numbers
     ages: pd.Series | None = None
     evidence: pd.Series | None = None  # spans in the first note field
+    label: str = ""  # the header of the classes, and the class that each of its cells stands for
+    names: Mapping[str, str] | None = None
 
 
 def assemble(
@@ -75,12 +80,17 @@ def assemble(
     labels = people.labels.sort_index().astype(str).rename("label").rename_axis("id")
     cells = {field.name: each(people.values[field.name], _text) for field in people.fields}
     values = pd.DataFrame(cells, labels.index, dtype=str)
-    parts = split_people(labels, people.classes, split, seed, people.keys).rename("part")
+    notes = [field.name for field in people.fields if field.kind == "note"]
+    parts = _split_with_copies(people, labels, values[notes], split, flow, seed).rename("part")
 
     seen, fields = parts != "test", []
     for field in people.fields:
-        checked = field.name not in unchecked
-        if checked and (reason := leak(field, values[field.name][seen], labels[seen])):
+        own, reason = values[field.name][seen], None
+        if field.name not in unchecked:
+            reason = leak(field, own, labels[seen])
+            if field.kind == "note" and not reason:
+                reason = _statement(own, labels[seen], people, flow)
+        if reason:
             flow.dropped(reason, fields=[field.name])
         else:
             fields.append(field)
@@ -95,12 +105,84 @@ def assemble(
     values = values[[field.name for field in fields]]
     widest = max(values, key=lambda name: values[name].str.len().max())
     fix = f"Records are never cut: shorten or leave out fields, starting with {widest!r}."
-    check_limit("characters", int(record_lengths(fields, values).max()), "The longest record", fix)
+    check_limit(*longest(fields, values), "The longest record", fix)
     kept = "Split by person and written as text", len(labels), tuple(values)
     flow.steps.append(Step(flow.cohort, "kept", *kept))
-    evidence = None if people.evidence is None else people.evidence[labels.index]
+    evidence = people.evidence
+    evidence = None if evidence is None or notes[0] not in values else evidence[labels.index]
     described = flow.cohort, tuple(fields), people.classes
     return Cohort(*described, values, labels, parts, people.ages, evidence=evidence)
+
+
+def longest(fields: Sequence[Field], values: pd.DataFrame) -> tuple[str, int]:
+    """The limit that holds for these records, and the longest one's length."""
+    unit = "characters" + " with notes" * any(field.kind == "note" for field in fields)
+    return unit, int(record_lengths(fields, values).max())
+
+
+def _note_keys(notes: pd.DataFrame) -> pd.DataFrame:
+    """What two pastings of a note have in common. An empty note has no key."""
+    return notes.map(lambda note: None if note == UNKNOWN else value_key(note))
+
+
+def copied_notes(notes: pd.DataFrame, earlier: pd.DataFrame) -> pd.Series:
+    """Whether each person shares a note with somebody in `earlier`, as the split would judge it."""
+    if notes.columns.empty:
+        return pd.Series(False, notes.index)
+    groups = _sharing(_note_keys(pd.concat([notes, earlier[notes.columns]])))
+    return groups.iloc[: len(notes)].isin(groups.iloc[len(notes) :])
+
+
+def _split_with_copies(
+    people: People, labels: pd.Series, notes: pd.DataFrame, split: str, flow: Flow, seed: int
+) -> pd.Series:
+    """People who share a note are split as one. If they are many, none of them is held out."""
+    keys = labels.index.to_series() if people.keys is None else people.keys
+    groups = _sharing(_note_keys(notes)) if len(notes.columns) else None
+    if groups is None or groups.is_unique:
+        return split_people(labels, people.classes, split, seed, keys)
+    sizes, order = groups.map(groups.value_counts()), keys.sort_values(kind="stable").index
+    leaders = groups[order][sizes[order] <= _COPIES].drop_duplicates().index
+    reason = "People with the same note are kept in one part of the split"
+    flow.changed(reason, pd.DataFrame(dict.fromkeys(notes, sizes > 1)))
+    try:
+        parts = split_people(labels[leaders], people.classes, split, seed, keys[leaders])
+    except UserError as error:
+        raise UserError(
+            f"{(sizes > 1).sum():,} people have the same note as somebody else, and count as one "
+            f"at most. {error} If the text is a set phrase, give its field `kind: category`."
+        ) from None
+    return groups.map(parts.set_axis(groups[leaders])).fillna([*SHARES[split]][-1])
+
+
+def _sharing(keys: pd.DataFrame) -> pd.Series:
+    """A number for each group that shares all its notes, or one note that is no set phrase."""
+    from scipy.sparse import coo_array, csgraph
+
+    ids, known = keys.index, keys.reset_index(drop=True).dropna(how="all")
+    single = known.stack().dropna().droplevel(1)
+    whole = pd.Series(map("\n".join, known.fillna("").to_numpy()), known.index, object)
+    links = pd.concat([whole, single[single.map(single.value_counts()) <= _COPIES]])
+    people, texts = links.index.to_numpy(int), len(ids) + pd.factorize(links)[0]
+    graph = coo_array(([1] * len(links), (people, texts)), shape=(len(ids) + len(links),) * 2)
+    return pd.Series(csgraph.connected_components(graph, directed=False)[1][: len(ids)], ids)
+
+
+def _statement(notes: pd.Series, labels: pd.Series, people: People, flow: Flow) -> str | None:
+    """Why the notes cannot be used as they are, if they cannot."""
+    own = pd.concat([_note_keys(notes.to_frame()), labels], axis=1, ignore_index=True).dropna()
+    ids = own.drop_duplicates().index
+    if labels[ids].nunique() < 2:
+        return None
+    names = {name: name for name in people.classes} | dict(people.names or {})
+    often, seldom = stated(notes[ids], labels[ids], names, people.label)
+    fix = f"add `cut: {quoted(often + [w for w in seldom if w not in often])}` to the field"
+    if often:
+        return f"Restates the label: notes state their class. To use the other sentences, {fix}"
+    if seldom:
+        reason = f"{CHECK}a few notes state their class. To remove those sentences, {fix}"
+        flow.note(reason, [str(notes.name)])
+    return None
 
 
 def _text(value: str | float) -> str:

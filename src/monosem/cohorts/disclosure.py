@@ -8,6 +8,7 @@ hold more than it does.
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -16,13 +17,15 @@ import numpy as np
 import pandas as pd
 
 from monosem.cohorts.assemble import SHARES
+from monosem.cohorts.notes import words
 from monosem.cohorts.study import SMALLEST_COUNT, UNKNOWN, Cohort, Field, Step, Study, numbers_of
-from monosem.cohorts.tables.cells import number_text
+from monosem.cohorts.tables.cells import each, number_text, value_key
 from monosem.core.seeds import generator
 
 HIDDEN, STEP = 7, 5  # the largest count that is hidden, and what the others are rounded to
 # Ratios of counts of people. At chance, PR-AUC is the share of the positive class.
 COUNTED = ("accuracy", "f1", "pr_auc", "spliced_accuracy", "changed_share")
+_WORDS, _SENTENCE = 60, 10  # in a made-up note, and in each of its sentences
 
 
 @dataclass
@@ -141,6 +144,9 @@ def _coarse_cohort(people: Cohort, split: str) -> Cohort:
     places = [(i + 0.5) / n for n in sizes.values() for i in range(n)]
 
     def coarse(column: pd.Series, kind: str) -> pd.Series:
+        if kind == "note":  # only its length is described, so one word is repeated that often
+            lengths = each(column[column != UNKNOWN], lambda note: str(len(words(note))))
+            return each(coarse(lengths, "number"), _filler).astype(str)
         known = _without_the_rare(column[column != UNKNOWN], kind)
         cells: list[str] = []
         for name, n in sizes.items():
@@ -156,7 +162,27 @@ def _coarse_cohort(people: Cohort, split: str) -> Cohort:
         texts = ages[people.labels.index].dropna().map(number_text)
         ages = pd.to_numeric(coarse(texts, "number"), errors="coerce")
     in_parts = pd.Series(parts[np.searchsorted(ends, places)], ids)
-    return replace(people, values=values, labels=labels, parts=in_parts, ages=ages)
+    return replace(people, values=values, labels=labels, parts=in_parts, ages=ages, evidence=None)
+
+
+def _filler(length: str) -> str:
+    return length if length == UNKNOWN else " ".join(["word"] * max(1, round(float(length))))
+
+
+def shared_words(people: Cohort) -> frozenset[str]:
+    """The case-folded words that pages may show: those in the notes of more than 7 people."""
+    return frozenset(_users(people))
+
+
+def _users(people: Cohort) -> dict[str, int]:
+    """How many people use each shared word. A note that was pasted for several counts once."""
+    names = [field.name for field in people.fields if field.kind == "note"]
+    met, users = {UNKNOWN}, Counter[str]()
+    for notes in people.values[names].to_numpy(dtype=object):
+        new = {key: note for note in notes if (key := value_key(note)) not in met}
+        met.update(new)
+        users.update({note[a:b].casefold() for note in new.values() for a, b in words(note)})
+    return {word: n for word, n in users.items() if n > HIDDEN}
 
 
 def _without_the_rare(known: pd.Series, kind: str) -> pd.Series:
@@ -185,16 +211,45 @@ def made_up(cohort: Cohort, seed: int) -> Cohort:
     coarse = _coarse_cohort(untested, "iid")
     as_one = replace(untested, classes=("",), labels=pd.Series("", untested.labels.index))
     real, rows = set(cohort.values.itertuples(index=False, name=None)), []
+    notes = {f.name: _made_up_notes(f, cohort, seed) for f in cohort.fields if f.kind == "note"}
     for name in cohort.classes:
         members = coarse.values[coarse.labels == name]
         members = members if len(members) else _coarse_cohort(as_one, "iid").values
-        row = [_typical(field, members[field.name]) for field in cohort.fields]
+        row = [
+            notes[field.name][name] if field.name in notes else _typical(field, members[field.name])
+            for field in cohort.fields
+        ]
         options = _alterations(row, generator(seed, "made up", name))
         rows.append(next(option for option in options if tuple(option) not in real))
     ids = pd.Index([f"made-up {number + 1}" for number in range(len(rows))], name="id")
     values = pd.DataFrame(rows, ids, cohort.values.columns)
     labels, parts = pd.Series(cohort.classes, ids), pd.Series("test", ids)
     return Cohort(cohort.name, cohort.fields, cohort.classes, values, labels, parts)
+
+
+def _made_up_notes(field: Field, cohort: Cohort, seed: int) -> dict[str, str]:
+    """For each class, its commonest shared words in an order that nobody wrote."""
+    untested = replace(cohort.select(cohort.parts.index[cohort.parts != "test"]), fields=(field,))
+    chosen = {}
+    for name in cohort.classes:
+        members = untested.select(untested.labels.index[untested.labels == name])
+        users = _users(members) or _users(untested)
+        spelt = [word for word in users if word[0].isalpha()]
+        chosen[name] = sorted(spelt, key=lambda word: (-rounded(users[word]), word))[:_WORDS]
+
+    wanted, written = {word for own in chosen.values() for word in own}, set[tuple[str, ...]]()
+    names = [own.name for own in cohort.fields if own.kind == "note"]
+    for note in set(cohort.values[names].to_numpy(dtype=object).flat):
+        own = [note[a:b].casefold() for a, b in words(note) if note[a].isalnum()]
+        written.update(filter(wanted.issuperset, zip(own, own[1:], own[2:], strict=False)))
+    notes = {}
+    for name, own in chosen.items():
+        said: list[str] = []
+        for word in generator(seed, "made up", name, field.name).permutation(sorted(own)).tolist():
+            said += [word] * ((*said[-2:], word) not in written)
+        sentences = (" ".join(said[at : at + _SENTENCE]) for at in range(0, len(said), _SENTENCE))
+        notes[name] = " ".join(f"{sentence}." for sentence in sentences) or UNKNOWN
+    return notes
 
 
 def _typical(field: Field, members: pd.Series) -> str:

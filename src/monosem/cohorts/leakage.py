@@ -26,6 +26,8 @@ def leak(field: Field, values: pd.Series, labels: pd.Series) -> str | None:
     values, labels = values[known], labels[known]
     if labels.nunique() < 2:
         return None
+    if field.kind == "note" and values.nunique() > len(values) / 4:
+        return None  # `statements.py` reads those that are more than a few set texts
     counts = values.groupby([values, labels]).size().unstack(fill_value=0)
     if field.kind == "number" and len(counts) > max(MOST_CODES, labels.nunique()):
         if len(values) >= PEOPLE_FOR_A_CUT and _ranges_are_apart(numbers_of(values), labels):
@@ -35,7 +37,7 @@ def leak(field: Field, values: pd.Series, labels: pd.Series) -> str | None:
     slips = 0 if field.kind == "number" else 0.05 if len(counts) > labels.nunique() else 0.03
     if _class_fixes_value(counts) or _value_fixes_class(counts, slips):
         return _COPY
-    if field.kind != "number" and _names_the_class(field, values, labels):
+    if field.kind in {"category", "text"} and _names_the_class(field, values, labels):
         return "Restates the label: it contains the name of the person's class"
     if field.kind == "text" and _has_telltale_word(values, labels):
         return "Restates the label: one word in it marks a class"
@@ -116,11 +118,17 @@ def _value_fixes_class(counts: pd.DataFrame, slips: float) -> bool:
     return False
 
 
+def is_searchable(name: str) -> bool:
+    """Whether a class's name means something in a text, unlike A, 1 or yes."""
+    word = value_key(name)
+    return word not in _EVERYDAY_WORDS and bool(re.search(r"[^\W\d].|[^\x00-\u2e7f]", word))
+
+
 def _names_the_class(field: Field, values: pd.Series, labels: pd.Series) -> bool:
     texts = each(values, value_key)
     for name in labels.unique():
         word = value_key(name)
-        if word in _EVERYDAY_WORDS or not re.search(r"[^\W\d].|[^\x00-\u2e7f]", word):
+        if not is_searchable(word):
             continue
         # Not \b: Chinese and Japanese put no space around a word.
         named = texts.str.contains(rf"(?<![a-z0-9]){re.escape(word)}(?![a-z0-9])").astype(bool)

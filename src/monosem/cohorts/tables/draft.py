@@ -17,6 +17,7 @@ from monosem.cohorts.tables.cells import (
     value_key,
     word_key,
 )
+from monosem.cohorts.tables.evidence import guess_notes
 from monosem.cohorts.tables.files import Labels
 from monosem.cohorts.tables.guess import (
     NOT_TAKEN,
@@ -40,6 +41,12 @@ _CONTROL = re.compile(
 )
 _YES_NO = {"yes": "yes", "no": "no", "true": "yes", "false": "no", "y": "yes", "n": "no"}
 _NO_ID = '# No id column was found, so each row is taken to be another person.\n# id: "id"'
+_NOTES = """
+
+# A field of `kind: note` is read as it is, and explained word by word. See docs/notes.md.
+# `evidence` has the passages that experts marked in the first note. The model never reads it.
+"""
+_NO_EVIDENCE = '# evidence: "spans"         # as offsets, 12-50; 80-120, or as quotes'
 _TEMPLATE = """\
 # A monosem study file. Read it through, then run: make book COHORT=<this file>
 # docs/your-table.md describes every key. Answer an `ask` by adding the line that it names.
@@ -87,7 +94,20 @@ def draft_study(table: Path, label: str, id: str | None, sheet: str = "") -> str
     source = Source(found, Conventions(fields={}))
     labels = source.known(label)
     names = [name for name in found.cells if name != found.header(label)]
-    id, unused, people = _people(found, names, labels, id)
+    text = guess_notes(source, [name for name in names if name != id], labels.index)
+    apart = {*text.notes, *text.evidence}
+    id, unused, people, questions = _people(found, [n for n in names if n not in apart], labels, id)
+    if text.is_sure:
+        unused |= set(text.evidence)
+    else:
+        questions["evidence"] = (
+            f"The column {text.evidence[0]!r} may quote the passages of {text.notes[0]!r} that "
+            f"decide the class. If it does, add `evidence: {quoted(text.evidence[0])}` to the "
+            "study file, and the model never reads it. If it is an ordinary field, add "
+            '`evidence: ""`.'
+        )
+    if asked := {key: question for key, question in questions.items() if question}:
+        people += f"\nask: {quoted(asked)}"
     rows = found.cells.index if any(form_columns(found)) else labels.index
     if id:  # a row of totals or of units has no id
         rows = rows[found.column(id)[rows] != ""]
@@ -100,6 +120,15 @@ def draft_study(table: Path, label: str, id: str | None, sheet: str = "") -> str
     columns = {name: source.known(name, rows) for name in names if name not in unused}
     if not columns:
         raise UserError(f"{table} has no column to write a record from. Add some, and try again.")
+    notes = text.notes or [name for name in text.prose if [name] == list(columns)]
+    if text.evidence:  # it belongs to the first note, so that note takes the first note's place
+        placed = iter(notes)
+        columns = {n: columns[n] for n in (next(placed) if n in notes else n for n in columns)}
+    if notes:
+        named = quoted(text.evidence[0] if len(text.evidence) == 1 else text.evidence)
+        people += _NOTES + (
+            f"evidence: {named}" if text.evidence and text.is_sure else _NO_EVIDENCE
+        )
     return _TEMPLATE.format(
         table=quoted(str(table.resolve())),
         drafted=quoted(drafted),
@@ -114,14 +143,14 @@ def draft_study(table: Path, label: str, id: str | None, sheet: str = "") -> str
         if codes
         else '# leave_out: ["Other"]      # labels whose people are dropped',
         missing=quoted(MISSING),
-        fields=_fields(found, columns),
+        fields=_fields(found, columns, notes, text.evidence),
     )
 
 
 def _people(
     table: Table, names: list[str], labels: pd.Series, id: str
-) -> tuple[str, set[str], str]:
-    """The id's column, the columns that are no fields, and the lines on the id and the visit."""
+) -> tuple[str, set[str], str, dict[str, str]]:
+    """The id's column, those that are no fields, the lines on id and visit, and what is unclear."""
     columns, forms = {name: table.column(name)[labels.index] for name in names}, form_columns(table)
     visit, order, questions = list[str](), list[str](), {}
     if not id and any(forms):
@@ -142,11 +171,10 @@ def _people(
         lines += ['# visit: "visit"            # if ids repeat, the column that orders their rows']
     if order:
         lines += [f"visit_order: {quoted(order)}  # as the export lists them"]
-    lines += [f"ask: {quoted({key: text})}" for key, text in questions.items() if text]
     unused = {id, *forms, *(name for name in visit if not AGE.fullmatch(word_key(name)))}
     if questions.get("id"):  # whatever the answer, this column describes nobody
         unused |= {name for name in names if PERSON_ID.fullmatch(word_key(name))}
-    return id, unused, "\n".join(lines)
+    return id, unused, "\n".join(lines), questions
 
 
 def _classes(table: Table, label: str, cells: pd.Series) -> tuple[Collection[str], bool, list[str]]:
@@ -169,9 +197,13 @@ def _classes(table: Table, label: str, cells: pd.Series) -> tuple[Collection[str
     return classes, control is not None, [*codes, *declared.missing]
 
 
-def _fields(table: Table, columns: dict[str, pd.Series]) -> str:
+def _fields(
+    table: Table, columns: dict[str, pd.Series], notes: list[str], quoting: list[str]
+) -> str:
     counts = {name: cells.value_counts() for name, cells in columns.items()}
     kinds = {name: guess_kind(counts[name]) for name in columns}
+    kinds |= {name: ("text", []) for name in quoting}  # a category's values would be listed
+    kinds |= {name: ("note", []) for name in notes}
     numbers = [name for name in columns if kinds[name][0] == "number"]
     marks = {name: evident(map(read_number, counts[name].index.tolist())) for name in numbers}
     if table.separator != ";" and any(0 in mark for mark in marks.values()):

@@ -136,14 +136,18 @@ def _delimited(path: Path, encoding: str | None) -> Sheet:
         text = re.sub(r'(?m)^"(.*)"\r?$', lambda line: line[1].replace('""', '"'), text)
     elif re.match(r'""\w*""[,;]""', text):  # some ADNI downloads double every quote
         text = text.replace('""', '"')
-    lines = io.StringIO(text, newline=None)
-    sample = "".join(islice(lines, TOP_ROWS))[:20_000]
+    sample = "".join(islice(io.StringIO(text[:40_000], newline=None), TOP_ROWS))[:20_000]
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=list(SEPARATORS))
     spaced = re.match(r'"[^"\n]*"( "[^"\n]*")+\n', sample)  # as R's write.table has it
     separator = " " if spaced else (dialect and dialect.delimiter) or ","
-    lines.seek(0)
+    # A note keeps its line ends and its first blanks, since offsets into it count them.
+    lines = io.StringIO(text, newline="")
+    padded = bool(
+        spaced or re.search(rf'(?m)(^|{re.escape(separator)}) +"(?!"[^{separator}\r\n])', text)
+    )
+    csv.field_size_limit(LIMITS["megabytes"] * 10**6)
     # Strict, because an unclosed quote would otherwise swallow the people below it.
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=True)
     rows, line = [], 1
     try:
         for row in islice(reader, LIMITS["rows"] + 1):
@@ -151,7 +155,7 @@ def _delimited(path: Path, encoding: str | None) -> Sheet:
             line = reader.line_num + 1
     except csv.Error as error:
         raise UserError(
-            f"{path}, line {line}: a cell is badly quoted or far too long ({error}). "
+            f"{path}, line {line}: a cell is badly quoted ({error}). "
             "Mend that row, or save the table as xlsx."
         ) from error
     if _has_row_names([row for _, row in rows if row], text.startswith('"'), separator):
@@ -178,7 +182,8 @@ def _workbook(path: Path) -> list[Sheet]:
             for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
                 sheet.reset_dimensions()  # some writers state too small a range
                 cells = islice(sheet.iter_rows(values_only=True), LIMITS["rows"] + 1)
-                rows = [(line, list(map(cell_text, row))) for line, row in enumerate(cells, 1)]
+                texts = ([cell_text(c).replace("_x000D_", "\r") for c in row] for row in cells)
+                rows = list(enumerate(texts, 1))  # Excel escapes a carriage return so
                 sheets.append(Sheet(sheet.title, "", rows))
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
         raise UserError(f"{path} is not a readable workbook. Save it again as xlsx.") from error

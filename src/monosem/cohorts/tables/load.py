@@ -2,14 +2,16 @@
 
 import pandas as pd
 
-from monosem.cohorts.assemble import People, assemble, tasks_of
+from monosem.cohorts.assemble import People, assemble, copied_notes, tasks_of
 from monosem.cohorts.leakage import is_proxy
+from monosem.cohorts.statements import cut
 from monosem.cohorts.study import CHECK, UNKNOWN, Cohort, Field, Flow, Study
 from monosem.cohorts.tables.cells import as_float, each, header_key, tidy, value_key
+from monosem.cohorts.tables.evidence import read_evidence
 from monosem.cohorts.tables.guess import guess_kind, identifies, least_count, missing_codes
 from monosem.cohorts.tables.roster import form_columns, roster, visit_times
 from monosem.cohorts.tables.study_file import Column, Conventions, Layout, StudyFile
-from monosem.cohorts.tables.values import Source, values_of
+from monosem.cohorts.tables.values import Source, cut_notes, values_of
 from monosem.errors import UserError
 
 _NO_OOD = "There is no out-of-distribution cohort: the study file names no table or rule for one."
@@ -22,10 +24,10 @@ def load_own(study: StudyFile, seed: int) -> Study:
     people, other = _set_apart(source, people, flow, other_flow)
 
     columns = _with_zeros(source, _chosen_columns(source, people.index, flow), people.index)
-    values = values_of(source, columns, people.index, flow).set_axis(people["id"])
+    values, evidence = _read(source, columns, people, flow)
     fields = _informative(study, columns, values, flow)
     forced = [name for name, column in columns.items() if column.use is True]
-    iid = assemble(_people(study, fields, values, people), "iid", flow, seed, forced)
+    iid = assemble(_people(study, fields, values, people, evidence), "iid", flow, seed, forced)
     _point_out(iid, study, flow)
     cohorts, used = {"iid": iid}, {name: columns[name] for name in iid.values}
     if other:
@@ -35,8 +37,10 @@ def load_own(study: StudyFile, seed: int) -> Study:
             "Not used in distribution", fields=[n for n in study.fields if n not in used]
         )
         other_flow.dropped("Not in this table", fields=[n for n in used if n not in shared])
-        values = values_of(second, shared, others.index, other_flow).set_axis(others["id"])
-        described = _people(study, [f for f in iid.fields if f.name in shared], values, others)
+        values, evidence = _read(second, shared, others, other_flow)
+        fields = [field for field in iid.fields if field.name in shared]
+        others = _with_own_notes(others, values, iid, other_flow)
+        described = _people(study, fields, values.loc[others["id"]], others, evidence)
         cohorts["ood"] = assemble(described, "ood", other_flow, seed, unchecked=used)
 
     first, *rest = study.classes
@@ -49,6 +53,34 @@ def load_own(study: StudyFile, seed: int) -> Study:
     layout = _layout(source, used, people.index).model_dump()
     restricted = not study.public
     return Study(study.about, False, restricted, cohorts, tasks, steps, tuple(left_out), layout)
+
+
+def _read(
+    source: Source[StudyFile], columns: dict[str, Column], people: pd.DataFrame, flow: Flow
+) -> tuple[pd.DataFrame, pd.Series | None]:
+    """The values as records show them, and the experts' spans if there are any, both by id."""
+    study, whole = source.study, values_of(source, columns, people.index, flow)
+    values = cut_notes(whole, columns)
+    flow.changed("Sentences were cut from the note, as the study file asks", values != whole)
+    # A second table need not have the evidence.
+    absent = source.table.path != study.table and not all(n in source.table for n in study.evidence)
+    if not study.evidence or absent or (note := study.notes[0]) not in values:
+        return values.set_axis(people["id"]), None
+    spans = read_evidence(source, study.evidence, whole[note]).tolist()
+    if phrases := columns[note].cut:
+        spans = [
+            cut(text, phrases).spans(own) for text, own in zip(whole[note], spans, strict=True)
+        ]
+    return values.set_axis(people["id"]), pd.Series(spans, people["id"], object)
+
+
+def _with_own_notes(
+    others: pd.DataFrame, values: pd.DataFrame, iid: Cohort, flow: Flow
+) -> pd.DataFrame:
+    """The people out of distribution, without those whose note the model may have learnt from."""
+    notes = [field.name for field in iid.fields if field.kind == "note"]
+    copied = copied_notes(values.filter(notes), iid.values[notes]).set_axis(others.index)
+    return flow.only(others, ~copied, "The same note as somebody in distribution")
 
 
 def _point_out(cohort: Cohort, study: StudyFile, flow: Flow) -> None:
@@ -110,14 +142,22 @@ def _set_apart(
 
 
 def _people(
-    study: StudyFile, fields: list[Field], values: pd.DataFrame, people: pd.DataFrame
+    study: StudyFile,
+    fields: list[Field],
+    values: pd.DataFrame,
+    people: pd.DataFrame,
+    evidence: pd.Series | None,
 ) -> People:
     labels = people.set_index("id")["label"]
     keys = None
     if not study.id:  # a row's number changes with the order of the rows, and its content does not
         rows = values[sorted(field.name for field in fields)].to_numpy().tolist()
         keys = pd.Series(list(map(repr, rows)), values.index)
-    return People(fields, tuple(study.classes), values, labels, keys)
+    if evidence is not None and study.notes[0] not in [field.name for field in fields]:
+        evidence = None
+    names = {cell: name for name, cells in study.classes.items() for cell in cells}
+    described = fields, tuple(study.classes), values, labels, keys
+    return People(*described, evidence=evidence, label=study.label, names=names)
 
 
 def _chosen_columns(source: Source[StudyFile], lines: pd.Index, flow: Flow) -> dict[str, Column]:
@@ -128,6 +168,8 @@ def _chosen_columns(source: Source[StudyFile], lines: pd.Index, flow: Flow) -> d
     listed = {source.table.header(name) for name in study.fields if name in source.table}
     roles = [*reserved, *(name for name in study.visit if source.table.header(name) not in listed)]
     flow.dropped("The id, the label, or a column that selects rows", fields=roles)
+    flow.dropped("The experts' evidence, which the model never reads", fields=study.evidence)
+    reserved, roles = [*reserved, *study.evidence], [*roles, *study.evidence]
     unlisted = source.table.cells.columns.drop([*listed, *map(source.table.header, roles)])
     flow.dropped("Not listed in the study file", fields=unlisted)
     refused = [name for name, column in study.fields.items() if column.use is False]

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from monosem.cohorts.assemble import longest
 from monosem.cohorts.disclosure import made_up
 from monosem.cohorts.study import (
     SMALLEST_COUNT,
@@ -62,7 +63,7 @@ def read_new_people(
         log.warning("%s: Rounded to the precision that training had: %s.", table.path, names)
     lengths = record_lengths(like.fields, values)
     where = f"{table.path}, line {lengths.idxmax()}: the record"
-    check_limit("characters", int(lengths.max()), where, "Shorten its longest cell.")
+    check_limit(*longest(like.fields, values), where, "Shorten its longest cell.")
     return values.set_axis(pd.Index(_ids(table, values.index, layout, id), str, name="id"))
 
 
@@ -165,7 +166,8 @@ def _new_table(given: Path | pd.DataFrame, like: Cohort, layout: Layout) -> Tabl
         f" The run needs a column for each of its fields, even if it is empty: {', '.join(names)}. "
         "`monosem explain RUN --example` prints such a table."
     )
-    table = read_table(given, names, Flow(""), encoding=layout.encoding, aliases=aliases, fix=fix)
+    notes = [field.name for field in like.fields if field.kind == "note"]
+    table = read_table(given, names, Flow(""), "", layout.encoding, "", aliases, fix, notes)
     check_limit("people", len(table.cells), table.path, "Explain it in parts.")
     for note in table.notes:
         log.warning("%s: %s.", table.path, note)
@@ -203,7 +205,7 @@ def unusual_values(values: pd.DataFrame, training: Cohort, layout: Layout) -> pd
         problems, span = {}, ""
         if len(usual) == len(seen):
             problems["missing, as it never was in training"] = cells[cells == UNKNOWN]
-        if usual.empty:
+        if usual.empty and kind != "note":
             problems["known, as it never was in training"] = known
         elif kind in {"number", "date"}:
             # Dates are written year first, so their words are in order.

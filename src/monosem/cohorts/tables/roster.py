@@ -59,7 +59,8 @@ def roster(
 ) -> tuple[Source[StudyFile], pd.DataFrame]:
     """The table with each person on one line, and the `id` and `label` on those lines."""
     required = [name for name in (study.label, study.id, *study.visit) if name]
-    table = read_table(path, required, flow, sheet, study.encoding, study.label)
+    verbatim = [*study.notes, *study.evidence]
+    table = read_table(path, required, flow, sheet, study.encoding, study.label, verbatim=verbatim)
     source = Source(table, study)
     flow.read("Rows of the table", len(table.cells), study.fields)
     labels = each(table.column(study.label), value_key)

@@ -32,6 +32,13 @@ class Column(Section):
     missing: Values = ()
     use: bool | Literal["auto"] = "auto"  # auto: unless it is an id or restates the label
     names: bool = True  # false: its words name nobody, whatever they look like
+    cut: Names = ()  # a note loses each sentence that has one of these
+
+    @model_validator(mode="after")
+    def _cuts_notes(self) -> Self:
+        if self.cut and not (self.kind == "note" and all(map(tidy, self.cut))):
+            raise ValueError("`cut` lists words, in a field with `kind: note`")
+        return self
 
 
 class OutOfDistribution(Section):
@@ -93,6 +100,7 @@ class StudyFile(Conventions):
     label: str
     classes: Annotated[dict[str, Values], BeforeValidator(_named_classes)]
     leave_out: Values = ()
+    evidence: Names = ()  # the experts' spans in the first note, or their starts and their ends
     drafted: datetime | None = None
     sheet: str = ""
     out_of_distribution: OutOfDistribution | None = None
@@ -111,11 +119,22 @@ class StudyFile(Conventions):
             raise ValueError("a column is listed twice under `fields`")
         if self.visit and not self.id:
             raise ValueError("`visit` needs `id`, to tell whose visit each row is")
+        if self.evidence and (len(self.evidence) > 2 or not self.notes):
+            raise ValueError(
+                "`evidence` names one column or two, and needs a field of `kind: note`"
+            )
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError as error:
             raise ValueError("`encoding` is unknown; use a name such as cp1251") from error
         return self
+
+    @property
+    def notes(self) -> list[str]:
+        """The fields that are notes. The column of evidence is none, even if it is listed."""
+        evidence = set(map(header_key, self.evidence))
+        notes = [name for name, column in self.fields.items() if column.kind == "note"]
+        return [name for name in notes if header_key(name) not in evidence]
 
     def tables(self) -> list[Path]:
         """The table and, if there is one, the out-of-distribution table."""

@@ -15,6 +15,8 @@ from monosem.cohorts.tables.files import TOP_ROWS, Labels, Sheet, frame_sheet, r
 from monosem.errors import UserError
 
 UNNAMED = "unnamed column"  # such as the row numbers that pandas and R write
+_QUOTABLE = 100  # characters
+_STRAY = "Stray spaces, line breaks and control characters were removed"
 _NUMERIC = re.compile(r"[-+<>]?[.,]?\d")
 
 
@@ -26,6 +28,7 @@ class Table:
     sheet: str  # the worksheet, if there are several
     separator: str  # empty unless the file is delimited
     cells: pd.DataFrame
+    raw: pd.DataFrame  # the cells as the file has them
     names: Mapping[str, list[str]]  # the columns that answer to each `header_key`
     labels: Mapping[str, Labels]
     notes: Sequence[str]  # for the cohort flow
@@ -50,6 +53,15 @@ class Table:
         """A column, under the name that it was asked for by."""
         return self.cells[self.header(name)].rename(name)
 
+    def untouched(self, name: str) -> pd.Series:
+        """The same with its spaces and line breaks, as a note is read."""
+        raw = self.raw[self.header(name)].rename(name)
+        if self.origins is not None and self.header(name) in self.origins:
+            lines = self.origins[self.header(name)]
+            raw = raw.copy()
+            raw[lines.index] = raw[lines].to_numpy()
+        return raw
+
     def declared(self, name: str) -> Labels:
         """What the file says about a column."""
         return self.labels.get(self.header(name), Labels())
@@ -68,6 +80,7 @@ class Table:
             cell = self.column(name)[line := wrong.idxmax()]
             if self.origins is not None:
                 line = self.origins.get(self.header(name), {}).get(line, line)
+            cell = cell if len(cell) <= _QUOTABLE else "…"  # it may be a note
             problem = problem.replace("{cell}", quoted(cell))
             raise UserError(f"{self.path}, column {name!r}, line {line}: {cell!r} {problem}")
 
@@ -87,8 +100,12 @@ def read_table(
     label: str = "",
     aliases: Mapping[str, str] = {},
     fix: str = "",
+    verbatim: Sequence[str] = (),
 ) -> Table:
-    """The table that has the required columns, each by its name or else by its alias."""
+    """The table that has the required columns, each by its name or else by its alias.
+
+    The `verbatim` columns will be read untouched.
+    """
     path = given if isinstance(given, Path) else Path("The DataFrame")
     sheets = read_sheets(path, encoding) if isinstance(given, Path) else [frame_sheet(given)]
     titles = [found.name for found in sheets]
@@ -113,9 +130,12 @@ def read_table(
         )
     if found[0].cells.empty:
         raise UserError(f"{path} has a header but no rows. Export the table again.")
-    for note in found[0].notes:
+    table = found[0]
+    tidied = table.cells.columns.difference([table.header(n) for n in verbatim if n in table])
+    notes = [*table.notes, *[_STRAY] * (not table.cells[tidied].equals(table.raw[tidied]))]
+    for note in notes:
         flow.note(note)
-    return found[0] if len(sheets) > 1 else replace(found[0], sheet="")
+    return replace(table, notes=notes, sheet=table.sheet * (len(sheets) > 1))
 
 
 def _holds_classes(cells: pd.Series) -> bool:
@@ -151,7 +171,6 @@ def _table(path: Path, sheet: Sheet, wanted: Sequence[str], aliases: Mapping[str
         "Rows shorter than the header were filled out with empty cells": (
             sheet.separator and any(len(row) < named for row in rows.values())
         ),
-        "Stray spaces, line breaks and control characters were removed": not cells.equals(raw),
     }
     used = [name for name in cells if not name.startswith(UNNAMED) or any(cells[name])]
     keys: dict[str, list[str]] = {}
@@ -164,7 +183,7 @@ def _table(path: Path, sheet: Sheet, wanted: Sequence[str], aliases: Mapping[str
         if header_key(alias) in keys:
             keys.setdefault(header_key(name), keys[header_key(alias)])
     said = [note for note, applies in notes.items() if applies]
-    return Table(path, sheet.name, sheet.separator, cells[used], keys, labels, said)
+    return Table(path, sheet.name, sheet.separator, cells[used], raw[used], keys, labels, said)
 
 
 def _header(sheet: Sheet, wanted: set[str]) -> tuple[slice, list[str], list[str], list[str]]:

@@ -2,13 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Generic, TypeVar
 
 import pandas as pd
 
+from monosem.cohorts import notes
+from monosem.cohorts.statements import cut
 from monosem.cohorts.study import UNKNOWN, Flow
 from monosem.cohorts.tables.cells import (
     BOUND,
@@ -147,6 +149,9 @@ def values_of(
             if column.codes:
                 unlisted = ~each(cells, value_key).isin(set(map(value_key, column.codes)))
                 changes["Not among the field's codes, and written as it is"][name] = unlisted
+        elif column.kind == "note":
+            words = source.table.untouched(name)[cells.index]
+            words = words[each(words, _has_words).astype(bool)]
         if column.kind in _REWRITTEN:
             changes[_REWRITTEN[column.kind]][name] = (words != cells) & ~interpreted
         values[name] = words.reindex(lines)
@@ -155,6 +160,20 @@ def values_of(
         flow.changed(reason, pd.DataFrame(cells_changed).eq(True))
     flow.changed("Empty or a missing-value code, and written as unknown", frame.isna())
     return frame.fillna(UNKNOWN)
+
+
+def _has_words(note: str) -> bool:
+    return bool(notes.words(note.lstrip()[:1_000]))
+
+
+def cut_notes(values: pd.DataFrame, columns: Mapping[str, Column]) -> pd.DataFrame:
+    """The values, with each note as its field's `cut` leaves it."""
+
+    def rest(phrases: Sequence[str], note: str) -> str:
+        return text if _has_words(text := cut(note, phrases).text) else UNKNOWN
+
+    names = [name for name in values if columns[name].cut]
+    return values.assign(**{n: each(values[n], partial(rest, columns[n].cut)) for n in names})
 
 
 def _meant_numbers(cells: pd.Series, column: Column) -> dict[str, str]:
