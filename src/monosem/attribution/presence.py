@@ -1,15 +1,17 @@
 """The presence gradient: a score for each word or sentence, from one pass forward and one back.
 
 Each token has a weight m. Attention reads it m times as much, and so does the pooling. A weight of
-zero hides the token as deleting it does, but for its position.
+zero hides the token as deleting it does, but for its position. To make up for that, a token's
+position is taken to be the weight that comes before it.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Any, NamedTuple
 
 import torch
 from jaxtyping import Float, Int
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import pad, scaled_dot_product_attention, softmax
 from torch.overrides import TorchFunctionMode
 
@@ -20,6 +22,7 @@ from monosem.core.game import all_log_odds
 Weights = Float[Tensor, "#n tokens"]
 Scores = Float[Tensor, "n units"]
 Target = int | Int[Tensor, " n"] | None
+REACH = 64  # positions: finer ripples tell neighbours apart, and cancel when a whole passage moves
 
 
 class present(TorchFunctionMode):
@@ -28,6 +31,7 @@ class present(TorchFunctionMode):
     def __init__(self, m: Weights) -> None:
         super().__init__()
         self.bias = m.clamp(min=torch.finfo(m.dtype).tiny).log()[:, None, None]
+        self.biases: list[Float[Tensor, "n heads 1 tokens"]] = []  # as each attention got it
 
     def __torch_function__(
         self, function: Callable[..., Any], _: Any, given: Any = (), named: Any = None
@@ -35,46 +39,112 @@ class present(TorchFunctionMode):
         if function is scaled_dot_product_attention:
             return self._fused(*given, **named or {})
         if function is softmax and given[0].ndim == 4:
-            given = given[0] + self.bias.to(given[0].dtype), *given[1:]
+            given = given[0] + self._bias(given[0]), *given[1:]
         return function(*given, **named or {})
+
+    def _bias(self, like: Tensor) -> Tensor:
+        self.biases.append(self.bias.expand(*like.shape[:2], 1, -1))
+        return self.biases[-1].to(like.dtype)
 
     def _fused(
         self, q: Tensor, k: Tensor, v: Tensor, *given: Any, scale: float | None = None, **named: Any
     ) -> Tensor:
         # A mask with a gradient rules the fused kernel out, so log m rides in a new column of k.
         scale = scale or q.shape[-1] ** -0.5
-        column = (self.bias.mT / scale).to(k.dtype).expand(*k.shape[:-1], 1)
+        column = self._bias(k).mT / scale
         wider = pad(q, (0, 1), value=1), torch.cat([k, column], -1), pad(v, (0, 1))
         return scaled_dot_product_attention(*wider, *given, scale=scale, **named)[..., :-1]
 
 
-def weighted_logits(
-    classifier: Classifier, tokens: Tokens, m: Weights, x: States | None = None
-) -> Logits:
-    """f(m). `x` replaces the embeddings of some copies of one record."""
-    whole = classifier.at(classifier.depth)
-    with present(whole.windows(tokens.mask.expand_as(m)).split(m)):
-        h = whole.hidden(tokens) if x is None else whole.trunk(x)
+def weighted_tail(classifier: Classifier, tokens: Tokens, h: States, m: Weights) -> Logits:
+    """The logits from the last states, with the pooling weighted by m."""
     # Whatever part of a token is absent takes the weighted mean, which any head's plain mean then
     # equals. A head that reads the first token sees no change.
     mean = content_mean(h, m * (tokens.mask if classifier.given else tokens.content))
-    return whole.tail(torch.lerp(mean[:, None], h, m[..., None]), tokens)
+    return classifier.at(classifier.depth).tail(torch.lerp(mean[:, None], h, m[..., None]), tokens)
+
+
+def drift(table: Float[Tensor, "positions width"], places: Tensor, reach: float) -> States:
+    """dP/dt at these places: the slope of a line through the position embeddings around each."""
+    t = torch.arange(len(table)).to(table)
+    distance = (t[: int(places.max()) + 1, None] - t) / reach
+    opening = t <= places.flatten()[0]  # the first token's is unlike the rest
+    near = (-distance.square() / 2).masked_fill(opening, -torch.inf).softmax(1)
+    offset = t - (near @ t)[:, None]
+    return (near * offset / (near * offset.square()).sum(1, keepdim=True) @ table)[places]
+
+
+class Slopes(NamedTuple):
+    """What the two passes find."""
+
+    parts: Float[Tensor, "n tokens parts"]  # of ∂f/∂m: by each head, the pooling and each reach
+    field: Int[Tensor, "n tokens"]
+    states: States
+    logits: Logits
+    odds: Float[Tensor, " n"]  # f
 
 
 @torch.enable_grad()
+def slopes(
+    classifier: Classifier,
+    tokens: Tokens,
+    x: States | None = None,
+    target: Target = None,
+    reaches: Sequence[float] = (),
+) -> Slopes:
+    """∂f/∂m at m = 1, by each way in which a token counts."""
+    if x is not None:
+        tokens = tokens[torch.zeros(len(x), dtype=torch.long)]
+    m = torch.ones_like(tokens.ids, dtype=classifier.encoder.dtype, requires_grad=True)
+    windows, embeddings = classifier.windows(tokens.mask), classifier.encoder.embeddings
+    table, looked_up = getattr(embeddings, "position_embeddings", None), list[Tensor]()
+
+    def positions(_: nn.Module, places: tuple[Tensor], p: Tensor) -> Tensor:
+        looked_up[:] = places[0], p.detach().expand(*windows.mask.shape, -1).requires_grad_()
+        return looked_up[1]
+
+    with ExitStack() as changes:
+        attention = changes.enter_context(present(windows.split(m)))
+        if reaches and isinstance(table, nn.Embedding):  # relative positions do not drift
+            changes.enter_context(table.register_forward_hook(positions))
+        if x is not None:
+            hook = embeddings.register_forward_hook(
+                lambda _, i, e: e - e.detach() + windows.split(x)
+            )
+            changes.enter_context(hook)
+        h = classifier.at(classifier.depth).hidden(tokens)
+    pooled = m.clone()
+    logits = weighted_tail(classifier, tokens, h, pooled)
+    rows = torch.arange(len(m), device=m.device)
+    odds = all_log_odds(logits)[rows, logits.argmax(1) if target is None else target]
+    pooling, *found = torch.autograd.grad(odds.sum(), [pooled, *attention.biases, *looked_up[1:]])
+    heads = windows.join(torch.cat(found[: len(attention.biases)], 1)[:, :, 0].mT)
+    parts = [heads, pooling[..., None]]
+    for reach in reaches if looked_up else ():
+        moved = (found[-1] * drift(embeddings.position_embeddings.weight, looked_up[0], reach)).sum(
+            -1
+        )
+        parts.append(windows.join(moved.sum(1, keepdim=True) - moved.cumsum(1))[..., None])
+    return Slopes(torch.cat(parts, -1), tokens.field, h.detach(), logits.detach(), odds.detach())
+
+
+def unit_sums(per_token: Float[Tensor, "n tokens"], field: Int[Tensor, "n tokens"]) -> Scores:
+    """The sum over each unit's tokens, and zero past a record's last unit."""
+    sums = per_token.new_zeros(len(field), int(field.max()) + 2)
+    return sums.scatter_add(1, field + 1, per_token)[:, 1:]
+
+
 def presence_gradient(
-    classifier: Classifier, tokens: Tokens, x: States | None = None, target: Target = None
+    classifier: Classifier,
+    tokens: Tokens,
+    x: States | None = None,
+    target: Target = None,
+    plain: bool = False,
 ) -> tuple[Scores, Logits]:
     """∂f/∂m at m = 1, summed over each unit's tokens, and the logits.
 
     f is the log-odds of `target`, by default each row's predicted class. `x` replaces the
-    embeddings of some copies of one record.
+    embeddings of some copies of one record. `plain` leaves every token at its position.
     """
-    field = tokens.field.expand(len(tokens if x is None else x), -1)
-    m = torch.ones_like(field, dtype=classifier.encoder.dtype, requires_grad=True)
-    logits = weighted_logits(classifier, tokens, m, x)
-    rows = torch.arange(len(m), device=m.device)
-    odds = all_log_odds(logits)[rows, logits.argmax(1) if target is None else target]
-    (slope,) = torch.autograd.grad(odds.sum(), m)
-    sums = slope.new_zeros(len(m), int(field.max()) + 2).scatter_add(1, field + 1, slope)
-    return sums[:, 1:], logits.detach()
+    found = slopes(classifier, tokens, x, target, () if plain else (REACH,))
+    return unit_sums(found.parts.sum(-1), found.field), found.logits
