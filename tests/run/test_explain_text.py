@@ -251,6 +251,15 @@ def test_any_string_is_plain_text_and_every_id_has_a_row(bert, method):
     assert explain_text(bert, "", method=method).attributions.attribution.tolist() == [0]
 
 
+def test_a_sentencepiece_vocabulary_does_not_find_its_separator_in_a_text(bert):
+    steps = Tokenizer(models.Unigram([(word, -1.0) for word in WORDS], unk_id=1))
+    steps.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    steps.post_processor = bert[1].backend_tokenizer.post_processor
+    steps.add_special_tokens(WORDS[:4])
+    found = scores(bert[0], "fell [SEP] twice", tokenizer=steps)
+    np.testing.assert_allclose(found, scores(bert, "fell [ SEP ] twice"), atol=1e-6)
+
+
 def test_random_deletions_depend_on_the_text_and_the_seed_alone(bert):
     options = {"method": "regression", "passes": 32, "faithfulness": True}
     alone = explain_text(bert, NOTES[0], **options).attributions.drop(columns="id")
@@ -284,7 +293,7 @@ def test_a_text_that_is_too_long_is_named_before_any_is_read(kind, words, monkey
         explainer.explain({"a": "no pain", "b": "pain " * (words + 1)})
 
 
-def test_a_head_that_was_never_trained_is_refused(tmp_path):
+def test_a_head_that_was_never_trained_is_refused(tmp_path, caplog):
     for part in loaded(auto=AutoModelForMaskedLM):
         part.save_pretrained(tmp_path)
     fresh = AutoModelForSequenceClassification.from_pretrained(tmp_path), part
@@ -293,6 +302,11 @@ def test_a_head_that_was_never_trained_is_refused(tmp_path):
             explain_text(model, NOTES)
     fresh[0].classifier.bias.data += 0.01  # as any step of training would
     assert len(explain_text(fresh, NOTES).predictions) == 3
+    assert "never have been trained" not in caplog.text
+    fresh[0].classifier.bias.data.zero_()
+    fresh[0].save_pretrained(tmp_path)
+    explain_text(tmp_path, NOTES)
+    assert "never have been trained" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -306,6 +320,7 @@ def test_a_head_that_was_never_trained_is_refused(tmp_path):
         ({"target": 3}, "no class 3"),
         ({"labels": ["one"]}, "3 outputs"),
         ({"tokenizer": None}, "needs its loaded tokenizer"),
+        ({"model": "./nowhere", "tokenizer": None}, "no folder ./nowhere"),
         ({"model": torch.nn.Linear(1, 1)}, "A Linear cannot be explained"),
         ({"texts": pd.DataFrame({"note": NOTES})}, "one column"),
         ({"texts": ["a", ("b", "c")]}, "Text 1 is of type tuple"),
@@ -318,6 +333,12 @@ def test_a_head_that_was_never_trained_is_refused(tmp_path):
 def test_a_mistake_is_named_with_its_fix(bert, changes, message):
     with pytest.raises(UserError, match=message):
         explain_text(**{"model": bert[0], "tokenizer": bert[1], "texts": NOTES} | changes)
+
+
+def test_csv_comes_in_pieces_that_read_back_as_the_table(bert):
+    found = explain_text(bert, ["no\rpain at\nhome", '"well", today'] * 70, "sentence")
+    read = pd.read_csv(io.StringIO("".join(found.csv()), newline=""))
+    pd.testing.assert_frame_equal(read, found.attributions, check_dtype=False)
 
 
 def test_the_page_holds_every_character_as_text_and_each_score(bert, tmp_path):
@@ -343,6 +364,14 @@ def test_a_tables_cell_is_read_untouched(suffix, tmp_path):
     assert read_texts(path, "note").to_dict() == dict(zip("wxyz", texts, strict=True))
     with pytest.raises(UserError, match="is also on line"):
         read_texts(path, "note", "patient")
+
+
+def test_a_file_of_texts_alone_keeps_its_semicolons_and_line_ends(tmp_path):
+    texts = [" fell; twice", "", "no pain;\r\nwalks, slowly", "well; today"]
+    pd.DataFrame({"note": texts}).to_csv(tmp_path / "a.csv", index=False)
+    assert read_texts(tmp_path / "a.csv", "note").tolist() == texts
+    pd.DataFrame({"note": texts}).to_csv(tmp_path / "a.csv")
+    assert read_texts(tmp_path / "a.csv", "note").tolist() == texts
 
 
 def test_the_command_prints_what_python_finds_and_no_formula(bert, folder, tmp_path):

@@ -1,12 +1,13 @@
 """Loading an encoder and its tokenizer, by name or from a folder, or building a tiny one."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tokenizers import Tokenizer, models, pre_tokenizers, processors
+from tokenizers import Regex, Tokenizer, models, pre_tokenizers, processors
 from transformers import (
     AutoConfig,
     AutoModel,
@@ -161,12 +162,20 @@ def load_tokenizer(name: str, texts: Iterable[str], settings: str = SETTINGS) ->
 def own_tokenizer(loaded: Any, name: str, settings: str) -> Tokenizer:
     """A copy of a tokenizer's steps, whose truncation and padding are ours to change."""
     try:
-        return Tokenizer.from_str(getattr(loaded, "backend_tokenizer", loaded).to_str())
+        own = Tokenizer.from_str(getattr(loaded, "backend_tokenizer", loaded).to_str())
     except Exception as error:  # it has no backend, or one with a step in Python
         raise UserError(
             f"The {type(loaded).__name__} of {name} runs in Python, so it cannot place its tokens "
             f"in the text or be saved with a run. Put another model in {settings}."
         ) from error
+    special = [t.content for t in own.get_added_tokens_decoder().values() if t.special]
+    if special and isinstance(own.model, models.Unigram):
+        # These are ordinary pieces of its vocabulary too. A cut inside each keeps "</s>" as text.
+        inside = "|".join(f"{re.escape(word[0])}(?={re.escape(word[1:])})" for word in special)
+        cut = pre_tokenizers.Split(Regex(inside), "merged_with_previous")
+        before = [] if own.pre_tokenizer is None else [own.pre_tokenizer]
+        own.pre_tokenizer = pre_tokenizers.Sequence([*before, cut])
+    return own
 
 
 @contextmanager

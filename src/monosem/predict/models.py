@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
+from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from monosem.classifier.encoders import (
 from monosem.classifier.model import Classifier, GivenHead, Logits, refusing, stand_in
 from monosem.classifier.tokens import Tokens
 from monosem.cohorts.study import note_record
+from monosem.cohorts.tables.new_people import log
 from monosem.core.devices import best_device
 from monosem.errors import UserError
 
@@ -92,7 +94,7 @@ def text_model(model: Any, tokenizer: Any = None, labels: Sequence[str] = ()) ->
     elif hasattr(model, "task") and hasattr(model, "tokenizer"):
         model, tokenizer = model.model, model.tokenizer
     if isinstance(model, str | PathLike):
-        model, tokenizer = _read(str(Path(model).expanduser() if model else ""), tokenizer)
+        model, tokenizer = _read(expanduser(model), tokenizer)  # noqa: PTH111, or ./ is lost
     if isinstance(model, Classifier):
         count = model.logits([note_record(_PROBES[0])]).shape[1]
         classifier, own, apart = model, [str(output) for output in range(count)], False
@@ -108,6 +110,8 @@ def text_model(model: Any, tokenizer: Any = None, labels: Sequence[str] = ()) ->
 def _read(name: str, tokenizer: Any) -> tuple[Any, Any]:
     if tokenizer is not None:
         raise UserError(f"{name} is read with its own tokenizer. For another, load the model too.")
+    if name.startswith(("/", ".")) and not Path(name).exists():
+        raise UserError(f"There is no folder {name}. Check the path.")
     with loading(name, PLACE):
         if Path(name).is_file():
             return Classifier.load(Path(name)), None
@@ -115,15 +119,15 @@ def _read(name: str, tokenizer: Any) -> tuple[Any, Any]:
             raise UserError(f"{name} holds an adapter. Load it with peft, or merge and save it.")
         config = read_config(name)
     if config.architectures and not saved_as_classifier(config):
-        raise _headless(name, config.architectures[0])
+        raise _headless(name, f"it is a {config.architectures[0]}")
     model, tokenizer = load_fine_tuned(name, PLACE)
     return model.to(best_device()), tokenizer
 
 
-def _headless(name: str, kind: str) -> UserError:
+def _headless(name: str, why: str) -> UserError:
     return UserError(
-        f"{name} has no trained head that classifies a text: it comes from a {kind}. Give a model "
-        "that was fine-tuned as an AutoModelForSequenceClassification."
+        f"{name} has no trained head that classifies a text: {why}. Give a model that "
+        "was fine-tuned as an AutoModelForSequenceClassification."
     )
 
 
@@ -158,11 +162,13 @@ def _around(model: Any, tokenizer: Any) -> Classifier:
 
 def _check_head(model: PreTrainedModel, name: str) -> None:
     if not any(kind.__name__.endswith("ForSequenceClassification") for kind in type(model).mro()):
-        raise _headless(name, type(model).__name__)
+        raise _headless(name, f"it is a {type(model).__name__}")
     # A head that was added on loading may have been trained since. Its bias starts at zero.
-    *_, bias = (weight for key, weight in model.named_parameters() if key.endswith("bias"))
-    if model.config.architectures and not saved_as_classifier(model.config) and not bias.any():
-        raise _headless(name, model.config.architectures[0])
+    biases = [weight for key, weight in model.named_parameters() if key.endswith("bias")]
+    if biases and not biases[-1].any():
+        if model.name_or_path and not saved_as_classifier(model.config):
+            raise _headless(name, "its head was made on loading")
+        log.warning("%s may never have been trained: its head's bias is exactly zero.", name)
 
 
 def _sharing(model: PreTrainedModel) -> PreTrainedModel:

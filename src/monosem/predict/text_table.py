@@ -1,12 +1,15 @@
 """One column of a table's file as texts, with every space and line break in its place."""
 
+import csv
+import io
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 
 from monosem.cohorts.study import Flow
-from monosem.cohorts.tables.cells import each, tidy, value_key, word_key
-from monosem.cohorts.tables.files import read_sheets
+from monosem.cohorts.tables.cells import each, header_key, value_key, word_key
+from monosem.cohorts.tables.files import read_text
 from monosem.cohorts.tables.guess import ANY_ID
 from monosem.cohorts.tables.new_people import log
 from monosem.cohorts.tables.roster import row_numbers
@@ -15,19 +18,24 @@ from monosem.cohorts.tables.table import Table, read_table
 
 def read_texts(path: Path, column: str, id: str | None = None, sheet: str = "") -> pd.Series:
     """The texts under their ids, in the table's order."""
-    table = read_table(path, [column, *filter(None, [id])], Flow(""), sheet)
+    if not id and (texts := _only_column(path, column)):
+        return pd.Series(texts, [f"row {n + 1:0{len(str(len(texts)))}}" for n in range(len(texts))])
+    table = read_table(path, [column, *filter(None, [id])], Flow(""), sheet, verbatim=[column])
     for note in table.notes:
-        if not note.startswith("Stray spaces"):
-            log.warning("%s: %s.", path, note)
-    return pd.Series(_untouched(table, column), list(_ids(table, column, id)), object)
+        log.warning("%s: %s.", path, note)
+    return pd.Series(list(table.untouched(column)), list(_ids(table, column, id)))
 
 
-def _untouched(table: Table, column: str) -> list[str]:
-    tidied = table.column(column)
-    rows = dict(next(s for s in read_sheets(table.path) if table.sheet in ("", s.name)).rows)
-    cells = pd.DataFrame([rows[line] for line in tidied.index], dtype=object).fillna("")
-    found = (list(own) for _, own in cells.items() if list(map(tidy, own)) == list(tidied))
-    return next(found, list(tidied))  # an empty last column has no cells
+def _only_column(path: Path, column: str) -> list[str]:
+    """In a CSV file of texts alone, a semicolon separates nothing and an empty line is a text."""
+    if path.suffix.lower() != ".csv":
+        return []
+    rows = csv.reader(io.StringIO(read_text(path)[0], newline=""), strict=True)
+    with suppress(csv.Error):  # the reader of tables names the line
+        if list(map(header_key, next(rows, []))) == [header_key(column)]:
+            cells = list(rows)
+            return ["".join(row) for row in cells] * all(len(row) < 2 for row in cells)
+    return []
 
 
 def _ids(table: Table, column: str, name: str | None) -> pd.Series:

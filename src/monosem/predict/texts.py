@@ -105,7 +105,8 @@ class TextExplainer:
         """Predict and explain each text. All are checked before the first is read."""
         own, chosen = _named(texts), None if target is None else self.model.output(target)
         # Texts of like length share a batch, and so need little padding.
-        order, strings, results = np.argsort(-self._lengths(own), stable=True), list(own), {}
+        order, strings = np.argsort(-self._lengths(own), stable=True), list(own)
+        results: dict[int, Result] = {}
         if self.method == "feo" and not self._corpus:
             self._corpus = strings
         with undisturbed():
