@@ -1,4 +1,4 @@
-# make book [COHORT=simulated|nhanes|adni|study.yml] [DATA=dir] [SCALE=smoke|laptop|paper]
+# make book [COHORT=simulated|nhanes|hallmarks|adni|study.yml] [DATA=dir] [SCALE=smoke|laptop|paper]
 #           [ONLY=notebook] [SET="key=value ..."] [OUT=dir] [IMAGES=dir] [SCHEDULER=address]
 #           [REPLACE=1]
 # make fetch and make lab take the same choices.

@@ -253,6 +253,16 @@ class FEOSettings(Section):
     permutations: PositiveInt = 32
 
 
+class NoteSettings(Section):
+    """The methods that are made for notes."""
+
+    queries: PositiveInt = (
+        4_000  # deletions that FEO learns from, for words and again for sentences
+    )
+    passes: int = Field(256, ge=4)  # of the regression on deletions
+    patients: PositiveInt = 6  # of each class, for the regression and occlusion
+
+
 class SweepSettings(Section):
     """The candidates of B.3. The optimizer's own settings are always tried as well."""
 
@@ -370,6 +380,7 @@ class Settings(Section):
     faithfulness: FaithfulnessSettings = FaithfulnessSettings()
     optimizer: OptimizerSettings = OptimizerSettings()
     feo: FEOSettings = FEOSettings()
+    notes: NoteSettings = NoteSettings()
     sweeps: SweepSettings = SweepSettings()
     maps: MapSettings = MapSettings()
     checks: CheckSettings = CheckSettings()

@@ -1,15 +1,20 @@
 """Notes as records: their words, their sentences, deletion, and reading them in windows."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch.nn.functional import cross_entropy
 from toys import saved_classifier, toy_classifier
 
 from monosem.attribution.games import Deleting, Masking
 from monosem.classifier.bring import starting_classifier
+from monosem.classifier.finetune import fine_tune
+from monosem.classifier.quality import logistic_probabilities
 from monosem.cohorts.study import Cohort, Field, note_record, write_record
 from monosem.errors import UserError
 from monosem.settings import ClassifierSettings
@@ -109,3 +114,25 @@ def test_the_games_on_words():
     pain = classifier.tokenizer.encode("no pain").ids[2]
     expected = classifier.logits([note_record("no pain today")])
     torch.testing.assert_close(Masking(classifier, record, pain)(kept[:1]), expected)
+
+
+def test_a_batch_of_notes_in_parts_takes_the_step_of_the_whole_batch():
+    people = cohort_of(900, 3, 700, 40, 1200, 20)
+    people = replace(people, labels=pd.Series(list("ababab"), people.labels.index))
+    classifier = toy_classifier(people, dtype=torch.float64)
+    classifier.context = 64
+    expected = cross_entropy(classifier.logits(people.records()), torch.tensor(people.targets()))
+    once = ClassifierSettings(epochs=1, min_steps=1, checks=1)
+    curve = fine_tune(classifier, people, None, once, seed=0)
+    assert curve.train.item() == pytest.approx(expected.item())
+
+
+def test_tf_idf_reads_the_words_of_any_script():
+    people = cohort_of(*[12] * 40)
+    labels = pd.Series(list("ab" * 20), people.labels.index)
+    notes = people.values.assign(
+        note=people.values.note + labels.map({"a": "他很好", "b": "他很痛"})
+    )
+    people = replace(people, values=notes, labels=labels)
+    train, test = people.select(labels.index[:30]), people.select(labels.index[30:])
+    assert logistic_probabilities(train, test).argmax(1).tolist() == test.targets()

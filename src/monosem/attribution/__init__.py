@@ -10,5 +10,7 @@ _NAMES = {
     "methods": "activation conductance deeplift_shap feature_ablation gradient_shap "
     "gradient_x_activation integrated_gradients trace",
     "patient": "each_patient",
+    "presence": "presence_gradient",
+    "words": "deletion_regression word_integrated_gradients word_occlusion",
 }
 __getattr__, __dir__, __all__ = offer(__name__, _NAMES)

@@ -86,6 +86,7 @@ def _explained(
         start_logits=patient.logits(torch.cat([*map(patient.start, SHARED[1:])])).cpu()[None],
         distance=((x[1:] - x[0]).norm(dim=1) / x[0].norm())[None],
         scores={},
+        has_notes=bool(patient.record and patient.record.has_notes),
     )
     return alone.with_scores({key: phi.detach().cpu()[None] for key, phi in found.items()})
 

@@ -30,6 +30,7 @@ class Explanations:
     start_logits: Float[Tensor, "patients starts classes"]  # at x̄, then at the baselines
     distance: Float[Tensor, "patients neighbours"]  # ‖x − x′‖ / ‖x‖
     scores: dict[Key, Scores]
+    has_notes: bool = False  # then a "field" is a word or a sentence, and is not everybody's
 
     def __len__(self) -> int:
         return len(self.patients)
@@ -48,6 +49,9 @@ class Explanations:
     def by_field(self, scores: Scores) -> Float[Tensor, "patients points fields"]:
         """The sum over each field's span."""
         fields = torch.arange(int(self.field.max()) + 1, device=scores.device)
+        if self.has_notes:  # a matrix of tokens by words would grow as the square of the length
+            sums = scores.new_zeros(*scores.shape[:2], len(fields) + 1)
+            return sums.scatter_add(2, (self.field + 1)[:, None].expand_as(scores), scores)[..., 1:]
         spans = (self.field[..., None] == fields).to(scores.dtype)
         return torch.stack([point[:, None] @ spans for point in scores.unbind(1)], 1)[:, :, 0]
 
@@ -87,7 +91,8 @@ class Explanations:
 
     def rows(self, rows: Tensor, device: torch.device | None = None) -> "Explanations":
         """Some of the patients."""
-        return Explanations(
+        return replace(
+            self,
             patients=tuple(self.patients[row] for row in rows.tolist()),
             scores={key: scores[rows].to(device) for key, scores in self.scores.items()},
             **{name: tensor[rows].to(device) for name, tensor in self._tensors().items()},
@@ -96,7 +101,8 @@ class Explanations:
     def save(self, path: Path) -> None:
         """Everything in one file."""
         scores = {str(i): scores for i, scores in enumerate(self.scores.values())}
-        save_tensors(path, self._tensors() | scores, patients=self.patients, keys=list(self.scores))
+        about = {"patients": self.patients, "keys": list(self.scores), "has_notes": self.has_notes}
+        save_tensors(path, self._tensors() | scores, **about)
 
     @classmethod
     def load(cls, *paths: Path) -> "Explanations":
@@ -107,7 +113,8 @@ class Explanations:
             scores |= {
                 (m, route): tensors.pop(str(i)) for i, (m, route) in enumerate(about["keys"])
             }
-        return cls(patients=tuple(about["patients"]), scores=scores, **tensors)
+        has_notes = about.get("has_notes", False)
+        return cls(patients=tuple(about["patients"]), scores=scores, has_notes=has_notes, **tensors)
 
     def _tensors(self) -> dict[str, Tensor]:
         return {name: held for name, held in vars(self).items() if isinstance(held, Tensor)}
@@ -121,6 +128,8 @@ def concatenated(parts: Sequence[Any], padding: int = 0) -> Any:
         return torch.cat(
             [pad(p, (0, width - p.shape[-1]), value=padding) if width else p for p in parts]
         )
+    if isinstance(first, bool):
+        return first
     if isinstance(first, pd.DataFrame):
         return pd.concat(parts, ignore_index=True)
     if isinstance(first, dict):

@@ -77,16 +77,18 @@ class Deleting(Game):
 class Masking(Game):
     """Each token of the units that go becomes the mask token, and keeps its place."""
 
-    def __init__(self, classifier: Classifier, record: Record, mask_id: int) -> None:
+    def __init__(
+        self, classifier: Classifier, record: Record, mask_id: int, rounded: bool = False
+    ) -> None:
         super().__init__(len(record.spans))
-        self.classifier, self.mask_id = classifier, mask_id
+        self.classifier, self.mask_id, self.rounded = classifier, mask_id, rounded
         self.tokens = classifier.tokenize([record])
 
     def answer(self, inputs: list[tuple[bool, ...]]) -> Logits:
         copies = self.tokens[torch.zeros(len(inputs), dtype=torch.long)]
         gone = ~torch.tensor(inputs)[:, copies.field[0]] & copies.is_value
         masked = replace(copies, ids=copies.ids.masked_fill(gone, self.mask_id))
-        return torch.cat([*map(self.classifier, masked.batches(self.classifier.device))])
+        return self.classifier.read(masked, self.rounded)
 
 
 def each_person(people: Cohort, classifier: Classifier) -> Iterator[tuple[str, np.ndarray, int]]:

@@ -131,7 +131,12 @@ def attention_scores(
         start = x.new_zeros(x.shape[:2]).index_fill(1, pooled, 1 / len(pooled))
         weights = torch.ones_like(start)  # special tokens are left alone
         weights[:, content] = gate(feature_gradient(sae, h.detach(), gradient)[:, content], base)
-        plain.append(rollout(start, relevances, {}))
-        gated.append(rollout(start, relevances, {classifier.layer - 1: weights}))
+        windows = classifier.windows(patient.tokens.mask.expand(len(x), -1))
+        start, gates = (
+            windows.split(start) * windows.mask,
+            {classifier.layer - 1: windows.split(weights)},
+        )
+        plain.append(windows.join(rollout(start, relevances, {})))
+        gated.append(windows.join(rollout(start, relevances, gates)))
     found = {"transmm": plain, "gated_attention": gated}
     return {name: torch.cat(parts)[:, content].cpu() for name, parts in found.items()}

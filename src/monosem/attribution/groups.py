@@ -35,7 +35,7 @@ def groups(study: Study, task: str, settings: PatientSettings, seed: int) -> dic
     if task == "binary":
         checked = chosen["iid"].sample(settings.checked, seed)
         chosen |= dict.fromkeys(DAMAGE, checked)
-        if len(again := retested(checked, iid.fitting(), seed)):
+        if not iid.has_notes and len(again := retested(checked, iid.fitting(), seed)):
             chosen["retest"] = again
     return {label: Group(**vars(people), label=label) for label, people in chosen.items()}
 

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from monosem.attribution.site import DeepTail, Line, PooledTail, Site, Units, tail_gradient
 from monosem.classifier.model import Classifier, Logits, States
 from monosem.classifier.tokens import Tokens
-from monosem.cohorts.study import Cohort
+from monosem.cohorts.study import Cohort, Record
 from monosem.core.devices import tokens_per_pass
 from monosem.core.game import log_odds
 from monosem.core.progress import progress
@@ -33,7 +33,7 @@ class Reference:
 
     def starts(self, x: Float[Tensor, "1 tokens embedding"], tokens: Tokens) -> Tensor:
         """x̄, then the baselines: x with every value token replaced."""
-        return torch.where(tokens.is_value[..., None], self.values[:, tokens.field[0]], x)
+        return torch.where(tokens.is_value[..., None], self.values[:, tokens.column[0]], x)
 
 
 @torch.no_grad()
@@ -54,7 +54,7 @@ def fit_reference(
 def _value_means(classifier: Classifier, tokens: Tokens, fields: int) -> Tensor:
     sums, counts = [], []
     for batch in tokens.batches(classifier.device):
-        owner = torch.nn.functional.one_hot(batch.field[batch.is_value], fields).T
+        owner = torch.nn.functional.one_hot(batch.column[batch.is_value], fields).T
         x = classifier.embed(batch)[batch.is_value]
         sums.append(owner.to(x.dtype) @ x)
         counts.append(owner.sum(1, keepdim=True))
@@ -82,6 +82,7 @@ class Patient:
     seed: int
     sae: SparseAutoencoder | None = None
     group: str = ""
+    record: Record | None = None  # for a method that writes the text again
     passes: Counter[str] = dataclasses.field(default_factory=Counter, init=False)  # of the trunk
     _shared: dict[Hashable, Any] = dataclasses.field(default_factory=dict, init=False)
 
@@ -144,7 +145,7 @@ class Patient:
 
     @cached_property
     def fields(self) -> int:
-        """How many fields the record has."""
+        """How many units the record has: fields, words or sentences."""
         return int(self.field.max()) + 1
 
     @property
@@ -229,8 +230,9 @@ def each_patient(
     group: str = "",
 ) -> Iterator[Patient]:
     """Each patient alone and with their own seed, so that no result depends on the others."""
-    everybody = classifier.tokenize(people.records())
+    records = people.records()
+    everybody = classifier.tokenize(records)
     for row, person in enumerate(progress(people.labels.index, "explaining")):
         tokens = everybody[row : row + 1].to(classifier.device)
         own = derive(seed, "patient", person)
-        yield Patient(classifier, tokens, reference, settings, own, sae, group)
+        yield Patient(classifier, tokens, reference, settings, own, sae, group, records[row])

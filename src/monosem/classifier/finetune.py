@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from torch.nn.functional import cross_entropy
 
 from monosem.classifier.model import Classifier
 from monosem.cohorts.study import Cohort
-from monosem.core.devices import mixed_precision
+from monosem.core.devices import mixed_precision, tokens_per_pass
 from monosem.core.training import ShuffledBatches, is_check, resumable, trapezoid
 from monosem.errors import UserError
 from monosem.settings import AdaptationSettings, ClassifierSettings, TuningSettings
@@ -32,11 +32,12 @@ def tune(
     keep_last: bool = False,
     weights: Sequence[Tensor] = (),
     checkpoint: Path | None = None,
+    parts: Callable[[Tensor], Iterable[Tensor]] = lambda rows: [rows],
 ) -> pd.DataFrame:
     """Train all weights, or the given ones, in place, and return the curves.
 
-    `logits` takes row numbers of `targets`. The weights with the least `check` are kept, unless
-    `keep_last`. `section` is where the user finds the settings.
+    `logits` takes row numbers of `targets`, in these `parts` of a batch. The weights with the least
+    `check` are kept, unless `keep_last`. `section` is where the user finds the settings.
     """
     steps = max(settings.epochs * math.ceil(len(targets) / settings.batch_size), settings.min_steps)
     weights = [weight.requires_grad_() for weight in weights or model.parameters()]
@@ -48,15 +49,19 @@ def tune(
     best: dict[str, Any] = {"error": math.inf, "weights": None}
     state = model, optimizer, schedule, batches, curve, losses, best
     for step in resumable(steps, "fine-tuning", checkpoint, *state):
-        rows = next(batches)
-        with mixed_precision(device):
-            loss = cross_entropy(logits(rows), targets[rows].to(device))
-        loss.backward()
+        rows, loss = next(batches), torch.zeros((), device=device)
+        for part in parts(rows):
+            with mixed_precision(device):
+                own = cross_entropy(logits(part), targets[part].to(device)) * (
+                    len(part) / len(rows)
+                )
+            own.backward()
+            loss += own.detach()
         torch.nn.utils.clip_grad_norm_(weights, 1.0)
         optimizer.step()
         optimizer.zero_grad()
         schedule.step()
-        losses.append(loss.detach())
+        losses.append(loss)
         if is_check(step, steps, settings.checks):
             error = check()
             curve.append((step, torch.stack([x.cpu() for x in losses]).mean().item(), error))
@@ -84,10 +89,18 @@ def fine_tune(
 
     The check with the least validation loss is kept or, with no validation patients, the last.
     """
-    tokens = classifier.tokenize(train.records())
+    records, device = train.records(), classifier.device
+    lengths = torch.tensor([len(record.text) for record in records]) / 5  # about their tokens
+
+    def alike(rows: Tensor) -> Iterable[Tensor]:
+        """Notes of like length, a pass at a time: padding and memory then stay small."""
+        rows = rows[lengths[rows].argsort(stable=True)]
+        passes = lengths[rows].cumsum(0) // (tokens_per_pass(device) / 2)
+        return rows.split(passes.unique(return_counts=True)[1].tolist())
+
     return tune(
         classifier,
-        lambda rows: classifier(tokens[rows].to(classifier.device)),
+        lambda rows: classifier(classifier.tokenize([records[row] for row in rows]).to(device)),
         torch.tensor(train.targets()),
         lambda: _loss(classifier, validation or train),
         settings,
@@ -96,6 +109,7 @@ def fine_tune(
         keep_last=not validation,
         weights=weights,
         checkpoint=checkpoint,
+        parts=alike if train.has_notes else lambda rows: [rows],
     )
 
 

@@ -216,22 +216,28 @@ class Classifier(nn.Module):
     def forward(self, tokens: Tokens) -> Logits:
         """The logits of one batch."""
         # On a CPU, the fused kernel's bfloat16 backward pass is slow. It pays only by its memory.
-        eager = torch.is_autocast_enabled("cpu") and tokens.ids.shape[1] <= 256
+        eager = torch.is_autocast_enabled("cpu") and min(tokens.ids.shape[1], self.context) <= 512
         with eager_attention(self.encoder) if eager else nullcontext():
             return self.head.read(self._encode(tokens.ids, tokens.mask), tokens)
 
-    @torch.no_grad()
     def logits(self, records: Sequence[Record], rounded: bool = False) -> Logits:
         """The logits of any number of records, on the CPU. `rounded` allows a bfloat16 encoder."""
-        parts, order = [], sorted(range(len(records)), key=lambda row: len(records[row].text))
+        order = sorted(range(len(records)), key=lambda row: len(records[row].text))
         alike = ([records[row] for row in order[n : n + 256]] for n in range(0, len(order), 256))
-        for batch in (one for few in alike for one in self.tokenize(few).batches(self.device)):
+        logits = torch.cat([self.read(self.tokenize(few), rounded) for few in alike])
+        return logits[torch.tensor(order).argsort()]
+
+    @torch.no_grad()
+    def read(self, tokens: Tokens, rounded: bool = False) -> Logits:
+        """The same, from their tokens."""
+        parts = []
+        for batch in tokens.batches(self.device):
             with mixed_precision(self.device) if rounded else nullcontext():
                 output = self._encode(batch.ids, batch.mask)
             for name, states in output.items():  # the head is never rounded
                 output[name] = states.to(self.encoder.dtype)
             parts.append(self.head.read(output, batch))
-        return torch.cat(parts).cpu()[torch.tensor(order).argsort()]
+        return torch.cat(parts).cpu()
 
     @torch.enable_grad()
     def pooling(self, tokens: Tokens) -> Literal["mean", "first"]:

@@ -1,4 +1,4 @@
-"""Records as tokens, each of which knows its field."""
+"""Records as tokens, each of which knows its unit: a field, a word or a sentence."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,8 @@ class Tokens:
 
     ids: Int[Tensor, "records tokens"]
     mask: Bool[Tensor, "records tokens"]  # false on padding
-    field: Int[Tensor, "records tokens"]  # -1 on special tokens and padding
+    field: Int[Tensor, "records tokens"]  # the unit, or -1 on special tokens and padding
+    column: Int[Tensor, "records tokens"]  # the cohort's field, which a note's units share
     is_value: Bool[Tensor, "records tokens"]
     end: Int[Tensor, "records tokens"]  # the character at which each token ends
 
@@ -88,7 +89,7 @@ def tokenize(
     ]
     shape = (len(records), max(map(len, orders)))
     ids, field, ends = np.full(shape, pad_id), np.full(shape, -1), np.zeros(shape, int)
-    mask, is_value = np.zeros(shape, bool), np.zeros(shape, bool)
+    mask, is_value, column = np.zeros(shape, bool), np.zeros(shape, bool), field.copy()
     for row, (record, encoding, order) in enumerate(zip(records, encodings, orders, strict=True)):
         at = row, slice(len(order))
         start, end = np.array(encoding.offsets, int).reshape(-1, 2)[order].T
@@ -98,8 +99,9 @@ def tokenize(
             owner = np.searchsorted(field_end, end)
             content = np.array(encoding.special_tokens_mask)[order] == 0
             field[at] = np.where(content, owner, -1)
+            column[at] = np.where(content, np.array(record.owners)[owner], -1)
             is_value[at] = content & (end > value_start[owner]) & (start < value_end[owner])
-    return Tokens(*map(torch.from_numpy, (ids, mask, field, is_value, ends)))
+    return Tokens(*map(torch.from_numpy, (ids, mask, field, column, is_value, ends)))
 
 
 def _in_windows(special: np.ndarray, context: int | None) -> np.ndarray:
@@ -116,9 +118,14 @@ def _in_windows(special: np.ndarray, context: int | None) -> np.ndarray:
 def field_lengths(tokens: Tokens, records: Sequence[Record]) -> dict[str, np.ndarray]:
     """Each field's median length over the records, in characters and in tokens."""
     # A mean would count the people with a longer word, such as the one "yes" among the "no"s.
-    characters = np.median([[span.end - span.start for span in r.spans] for r in records], axis=0)
-    counts = [field[field >= 0].bincount(minlength=len(characters)) for field in tokens.field]
-    return {"characters": characters, "tokens": np.median(torch.stack(counts).numpy(), axis=0)}
+    fields = int(tokens.column.max()) + 1
+    characters = [
+        np.bincount(r.owners, [s.end - s.start for s in r.spans], fields) for r in records
+    ]
+    counts = [
+        np.bincount(column[column >= 0], minlength=fields) for column in tokens.column.numpy()
+    ]
+    return {"characters": np.median(characters, axis=0), "tokens": np.median(counts, axis=0)}
 
 
 def field_means(
@@ -133,7 +140,7 @@ def cut_shares(tokenizer: Tokenizer, people: Cohort, context: int) -> tuple[pd.D
     """For each field, the share of records that lose some of its value; and their median length."""
     tokens = tokenize(tokenizer, people.records(), pad_id=0)
     # The closing special token keeps its place.
-    lost = tokens.field.where(tokens.is_value, -1)[:, context - 1 :]
+    lost = tokens.column.where(tokens.is_value, -1)[:, context - 1 :]
     shares = [float((lost == field).any(1).float().mean()) for field in range(len(people.fields))]
     fields = pd.DataFrame(people.fields).drop(columns="kind")
     return fields.assign(cut=shares), float(tokens.mask.sum(1).median())

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, groupby
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import pandas as pd
 
@@ -65,8 +65,8 @@ class Record:
 
     text: str
     spans: tuple[Span, ...]
+    owners: tuple[int, ...]  # each span's place among the fields
     # Only a record with a note has these two. An ordinary field is a sentence of its own.
-    owners: tuple[int, ...] = ()  # each span's place among the fields
     sentences: tuple[int, ...] = ()
     cells: tuple[int, ...] = ()  # where each field's value starts in the text
 
@@ -129,7 +129,7 @@ def write_record(fields: Sequence[Field], values: Iterable[str]) -> Record:
             spans.append(Span(start, cell, len(text) - 1, len(text)))
         owners += [number] * (len(spans) - len(owners))
     if all(own.kind != "note" for own in fields):
-        return Record(text, tuple(spans))
+        return Record(text, tuple(spans), tuple(owners))
     spans[-1:] = [last._replace(end=len(text)) for last in spans[-1:]]
     sentences = accumulate(int(0 < place in starts) for place in range(len(spans)))
     return Record(text, tuple(spans), tuple(owners), tuple(sentences), tuple(cells))
@@ -155,6 +155,7 @@ class Cohort:
     parts: pd.Series  # train, validation or test; out of distribution, reference or test
     ages: pd.Series | None = None  # in years, where no field holds them; to describe people only
     evidence: pd.Series | None = None  # the (start, end) of experts' passages in the first note
+    unit: str = "word"  # of its notes
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -166,7 +167,23 @@ class Cohort:
 
     def records(self) -> list[Record]:
         """Everybody's text."""
-        return [write_record(self.fields, row) for row in self.values.to_numpy(dtype=object)]
+        rows = self.values.to_numpy(dtype=object)
+        return [write_record(self.fields, row).by(self.unit) for row in rows]
+
+    def by(self, unit: str) -> Self:
+        """The same people, with words or with sentences as their notes' units."""
+        return replace(self, unit=unit)
+
+    def unit_names(self) -> list[list[str]]:
+        """For each unit of each record, its text in lower case or its ordinary field's wording."""
+        wordings = [None if own.kind == "note" else own.wording for own in self.fields]
+        return [
+            [
+                wordings[owner] or record.text[span.value_start : span.value_end].casefold()
+                for span, owner in zip(record.spans, record.owners, strict=True)
+            ]
+            for record in self.records()
+        ]
 
     def targets(self) -> list[int]:
         """Everybody's class, as its place in `classes`."""

@@ -4,7 +4,8 @@ from monosem import offer
 
 _NAMES = {
     "audit": "OnTokenIds POSITIONS quantus_stability",
-    "faithfulness": "agreement completeness_error deletion_and_insertion swap_fields",
-    "scores": "METRICS paper_metrics patient_rows same_prediction score_table",
+    "faithfulness": "agreement completeness_error deletion_and_insertion expert_precision "
+    "remove_units swap_fields",
+    "scores": "METRICS most_faithful paper_metrics patient_rows same_prediction score_table",
 }
 __getattr__, __dir__, __all__ = offer(__name__, _NAMES)

@@ -40,7 +40,7 @@ class OnTokenIds(nn.Module):
         super().__init__()
         extra, pad = POSITIONS - tokens.ids.shape[1], classifier.encoder.config.pad_token_id
         self.classifier = classifier
-        fillers = {"ids": pad, "field": -1}
+        fillers = {"ids": pad, "field": -1, "column": -1}
         padded = {
             name: nn.functional.pad(tensor, (0, extra), value=fillers.get(name, 0))
             for name, tensor in vars(tokens).items()

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import pandas as pd
 import torch
 from jaxtyping import Bool, Float
+from sklearn.metrics import average_precision_score
 from torch import Tensor
 
-from monosem.attribution.explanations import Explanations
-from monosem.attribution.games import Swapping, ToReference, each_person
+from monosem.attribution.explanations import Explanations, concatenated
+from monosem.attribution.games import Deleting, Masking, Swapping, ToReference, each_person
 from monosem.attribution.patient import Reference, each_patient
 from monosem.classifier.model import Classifier
 from monosem.cohorts.study import Cohort
@@ -28,14 +29,17 @@ from monosem.stats import Key
 
 @dataclass(frozen=True)
 class Swaps(Tensors):
-    """The fall in log-odds when a subset of a patient's fields takes a donor's values."""
+    """The fall in log-odds when a subset of a patient's fields takes a donor's values.
+
+    A note's units are deleted instead, which counts as one donor.
+    """
 
     subsets: Bool[Tensor, "patients subsets fields"]
     drops: Float[Tensor, "patients subsets donors"]
 
     def faithfulness(self, phi: Float[Tensor, "patients fields"]) -> Float[Tensor, " patients"]:
         """Against the mean drop over the donors."""
-        return faithfulness(phi, self.subsets, self.drops.mean(-1))
+        return faithfulness(phi, self.subsets[..., : phi.shape[-1]], self.drops.mean(-1))
 
     def noise_ceiling(self) -> Float[Tensor, " patients"]:
         """The faithfulness that a perfect explanation can expect, given the donors' noise.
@@ -57,6 +61,8 @@ def swap_fields(
     seed: int,
 ) -> Swaps:
     """The answers to this many random subsets or, with None, to each field alone."""
+    if people.has_notes and subsets:
+        return remove_units(people, classifier, subsets, settings, seed)
     masks, drops, fields = [], [], len(people.fields)
     for person, own, target in each_person(people, classifier):
         draws = generator(seed, "swaps" if subsets else "reliance", person)
@@ -69,6 +75,27 @@ def swap_fields(
     return Swaps(torch.stack(masks), torch.stack(drops))
 
 
+def remove_units(
+    people: Cohort,
+    classifier: Classifier,
+    subsets: int,
+    settings: FaithfulnessSettings,
+    seed: int,
+    mask_id: int | None = None,
+) -> Swaps:
+    """The answers when subsets of each note's units are deleted, or give way to a mask token."""
+    parts, how = [], {} if mask_id is None else {"mask_id": mask_id}
+    for (person, _, target), record in zip(
+        each_person(people, classifier), people.records(), strict=True
+    ):
+        game = (Masking if how else Deleting)(classifier, record, rounded=True, **how)
+        masks = random_subsets(
+            subsets, game.units, settings.share, generator(seed, "swaps", person)
+        )
+        parts.append(Swaps(masks[None], falls(game, masks)[None, :, target, None]))
+    return concatenated(parts)
+
+
 def deletion_and_insertion(
     people: Cohort,
     explained: Explanations,
@@ -77,21 +104,54 @@ def deletion_and_insertion(
     reference: Reference,
     attribution: AttributionSettings,
 ) -> dict[Key, Float[Tensor, "patients 2 counts"]]:
-    """The predicted class's probability as the highest-scored fields go, and as they come back."""
+    """The predicted class's probability as the highest-scored fields go, and as they come back.
+
+    The last count stands for all of a record's units, however many it has.
+    """
     scores = torch.stack(list(explained.of(people.labels.index).field_scores().values()), 1)
     patients, curves = each_patient(people, classifier, reference, attribution.alone(), 0), []
     for patient, phi in zip(patients, scores, strict=True):
         game = ToReference(patient, rounded=True)  # whole fields change: far more than rounding
-        both = [deletion_curve(game, phi, counts, insert) for insert in (False, True)]
+        own = [round(count * game.units / counts[-1]) for count in counts]
+        both = [deletion_curve(game, phi[:, : game.units], own, insert) for insert in (False, True)]
         curves.append(torch.stack(both, 1)[..., patient.target])
     return dict(zip(explained.scores, torch.stack(curves, 1), strict=True))
+
+
+def expert_precision(
+    explained: Explanations, people: Cohort
+) -> dict[Key, Float[Tensor, " patients"]]:
+    """The average precision with which each method's scores find the units that experts marked.
+
+    It is undefined where the prediction is wrong, since the scores then explain another class than
+    the experts do, and where no unit or every unit is marked.
+    """
+    people, scores = people.select(list(explained.patients)), explained.field_scores()
+    assert people.evidence is not None
+    note = [field.kind for field in people.fields].index("note")
+    right = explained.predicted == torch.tensor(people.targets())
+    found = {key: torch.full((len(people),), torch.nan) for key in scores}
+    for row, (record, passages) in enumerate(zip(people.records(), people.evidence, strict=True)):
+        marked = {
+            unit: any(first < end and start < last for first, last in passages)
+            for unit, (start, end) in enumerate(record.cell_offsets())
+            if record.owners[unit] == note and unit < explained.has_field.shape[1]
+        }
+        if right[row] and len(set(marked.values())) > 1:
+            for key, phi in scores.items():
+                truth = list(marked.values())
+                found[key][row] = average_precision_score(truth, phi[row, list(marked)])
+    return found
 
 
 def agreement(explained: Explanations, route: str) -> pd.DataFrame:
     """The mean over patients of the correlation between two methods' field scores."""
     own = {m: s for (m, by), s in explained.scores.items() if by == route}
     phi = torch.stack([explained.by_field(scores)[:, 0] for scores in own.values()])
-    r = pearson(phi[:, None], phi[None]).mean(-1)
+    each = (
+        own[:, present] for own, present in zip(phi.unbind(1), explained.has_field, strict=True)
+    )
+    r = torch.stack([pearson(own[:, None], own[None]) for own in each]).mean(0)
     return pd.DataFrame(r.numpy(), index=list(own), columns=list(own))
 
 

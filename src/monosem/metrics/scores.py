@@ -101,6 +101,14 @@ def score_table(
     return patient_rows(labels[list(explained.patients)], values)
 
 
+def most_faithful(scores: pd.DataFrame) -> pd.DataFrame:
+    """Each trial's explanations with their mean faithfulness, from the highest down."""
+    own = scores[scores.metric == "faithfulness"]
+    each = own.groupby(["seed", "task", "method", "route"], sort=False).value
+    means = each.agg(value="mean", n="count").reset_index()
+    return means.sort_values("value", ascending=False, kind="stable")
+
+
 def patient_rows(labels: pd.Series, values: Mapping[Key, Mapping[str, Any]]) -> pd.DataFrame:
     """Each explanation's metrics for the patients of `labels`, in the layout of scores.csv."""
     tables = []

@@ -56,7 +56,7 @@ def quadratic_weights(
     """
     phi = torch.stack([train.by_field(unit_range(train.scores[m, route])) for m in methods], -1)
     moves = (phi[:, 1:] - phi[:, :1])[same_prediction(train.logits)]
-    sums = swaps.subsets.to(phi.dtype) @ phi[:, 0]
+    sums = swaps.subsets[..., : phi.shape[2]].to(phi.dtype) @ phi[:, 0]
     sums, drops = (v - v.mean(1, keepdim=True) for v in (sums, swaps.drops.mean(-1, keepdim=True)))
     # The scores have no unit, so each patient's drops are scaled to the methods' mean size.
     size = sums.norm(dim=1, keepdim=True).mean(-1, keepdim=True)

@@ -13,7 +13,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from monosem.attribution.explanations import Explanations, Scores
+from monosem.attribution.explanations import Explanations, Scores, concatenated
 from monosem.core.devices import best_device
 from monosem.core.training import ShuffledBatches, is_check, resumable, trapezoid
 from monosem.metrics.scores import paper_metrics
@@ -31,10 +31,11 @@ LOGS = {"ris": "log_ris", "ros": "log_ros"}  # what the curves call these terms
 def personal_variance(target: Scores, explained: Explanations) -> float:
     """The mean squared error of the best explanation that is the same for everybody.
 
-    It gives each field's wording one score, and its value another.
+    It gives each field's wording one score, and its value another. Notes get one score throughout.
     """
     content = explained.field >= 0
-    scores, place = target[:, 0][content], (2 * explained.field + explained.is_value)[content]
+    slot = explained.field * (not explained.has_notes)
+    scores, place = target[:, 0][content], (2 * slot + explained.is_value)[content]
     members = (scores[place == p] for p in place.unique())
     error = float(sum((part - part.mean()).square().sum() for part in members)) / len(scores)
     return max(error, LEAST_VARIANCE)
@@ -142,7 +143,13 @@ class Merger:
     def batch(self, explained: Explanations, points: int | None = None) -> tuple[Scores, Scores]:
         """The network's scores and the average's, at the first `points` points or at all."""
         inputs = channels(explained, self.weights, self.route)[:, :points]
-        return self.network(inputs, explained.field >= 0), inputs[..., -1]
+        content = explained.field >= 0
+        if not explained.has_notes:
+            return self.network(inputs, content), inputs[..., -1]
+        # Notes differ so much in length that most of a batch's attention would go to padding.
+        rows = zip(inputs.split(1), content.split(1), content.sum(1).tolist(), strict=True)
+        output = concatenated([self.network(x[:, :, :n], own[:, :n]) for x, own, n in rows])
+        return nn.functional.pad(output, (0, content.shape[1] - output.shape[2])), inputs[..., -1]
 
     @torch.no_grad()
     def scores(self, explained: Explanations) -> Scores:
@@ -163,7 +170,7 @@ def train_optimizer(
 ) -> tuple[Merger, pd.DataFrame]:
     """A trained optimizer for records of up to `tokens` tokens, and each term's curve.
 
-    The UMAP penalty is always on the curves, but in the loss only if the design is `constrained`.
+    The UMAP penalty needs fixed fields. It is in the loss only if the design is `constrained`.
     """
     kind, route, settings, constrained, terms_of = design
     torch.manual_seed(seed)
@@ -184,7 +191,8 @@ def train_optimizer(
     def checked(explained: Explanations) -> dict[str, float]:
         output, target = merger.scores(explained), channels(explained, weights, route)[..., -1]
         terms = terms_of(output, target, explained, variance)
-        terms["umap"] = umap_term(output, explained, settings.umap)
+        if not explained.has_notes:
+            terms["umap"] = umap_term(output, explained, settings.umap)
         return {LOGS.get(n, n): term.item() for n, term in ({"loss": total(terms)} | terms).items()}
 
     curve: list[tuple[object, ...]] = []

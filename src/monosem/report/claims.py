@@ -101,6 +101,8 @@ def paired_claim(
     if (task, split) not in tested.index:
         return claim(source, statement, "Not tested: this run has no such task or split")
     own = tested.loc[task, split][measure]
+    if lacking := [key for key in [*first, *second] if key not in own.index]:
+        return claim(source, statement, f"Not tested: this run has no {name(lacking[0][0])}")
     sides = (pd.concat([own[key] for key in keys], axis=1) for keys in (first, second))
     test = paired_test(*(side.mean(axis=1, skipna=False) for side in sides))
     words = f"{WORDS[measure]}: {_side(first)} minus {_side(second)}"

@@ -9,6 +9,7 @@ import seaborn as sns
 from scipy import stats
 
 from monosem.cohorts.disclosure import HIDDEN, RULE, count, total
+from monosem.cohorts.notes import words
 from monosem.cohorts.study import UNKNOWN, Cohort, Record, Study, numbers_of
 from monosem.report.figures import figure, one_legend, palette, panels
 from monosem.report.names import name
@@ -74,13 +75,20 @@ def spans(record: Record) -> Html:
 
 
 def measurements(cohort: Cohort) -> pd.DataFrame:
-    """Numbers as floats and categories as words, with age and sex under those names. No text."""
+    """Numbers as floats and categories as words, with age and sex under those names.
+
+    Of free text there is only a note's length in words.
+    """
     columns = {} if cohort.ages is None else {"age": cohort.ages[cohort.labels.index]}
     for field in [field for field in cohort.fields if field.kind != "text"]:
         values, label = cohort.values[field.name].replace(UNKNOWN, np.nan), field.name
-        for role, (words, kind) in _ROLES.items():
+        if field.kind == "note":
+            lengths = values.map(lambda note: len(words(note)), na_action="ignore")
+            columns[f"{label} (words)"] = lengths.astype(float)
+            continue
+        for role, (pattern, kind) in _ROLES.items():
             texts = (field.name, field.wording)
-            named = any(re.search(rf"(^|\s)({words})(\W+years\W*)?$", t, re.I) for t in texts)
+            named = any(re.search(rf"(^|\s)({pattern})(\W+years\W*)?$", t, re.I) for t in texts)
             if named and field.kind == kind and role not in columns:
                 label = role
         columns[label] = numbers_of(values) if field.kind == "number" else values

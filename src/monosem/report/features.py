@@ -19,6 +19,7 @@ from monosem.report.names import name, named
 from monosem.report.page import Html, say
 from monosem.report.tables import number, percent
 from monosem.sae.naming import Evidence, Names
+from monosem.sae.words import WordNames
 
 BARS, EXAMPLES = 10, 4
 CONTROLS = (
@@ -70,31 +71,36 @@ def recoveries(cosines: pd.DataFrame) -> Html:
 
 def feature_browser(
     features: pd.DataFrame,
-    names: Names,
+    names: Names | WordNames,
     seen: Evidence,
     people: Cohort,
     levels: list[Levels],
 ) -> Html:
     """The features that fire on several of these people."""
-    cards, nearest = [], names.nearest(people, levels)
+    cards, nearest, on_words = [], names.nearest(people, levels), people.has_notes
     for row in features[features.fired >= SMALLEST_COUNT].itertuples():
-        active, field = seen.inside[:, row.feature].numpy(), int(names.field[row.feature])
+        active, level = seen.inside[:, row.feature].numpy(), seen.level[:, row.feature].numpy()
+        field = int(names.field[row.feature]) if isinstance(names, Names) else 0
         fired = active[active > 0]
         top = float(f"{1.1 * fired.mean() + 2.5 * fired.std():.2g}")  # a maximum is one person's
         counts = np.histogram(fired.clip(max=top), BARS, (0, top))[0].tolist()
         tested = row.described > 0 and splits_well(row.described, len(people))
         # For a feature that fires evenly, precision is the exact share of the described people.
-        precision = f"precision {percent(row.precision)}, " * (not RULE.holds)
+        precision = f"precision {percent(row.precision)}, " * (not (RULE.holds or on_words))
         recall = percent(share(row.recall, row.described))
         named = f"Purity {number(row.purity)}, {precision}recall {recall}. "
         facts = (
-            f"{named * tested}{percent(row.field_share)} of its activation is on this field. "
+            f"{named * tested}{percent(row.field_share)} of its activation is on "
+            f"{'these words' if on_words else 'this field'}. "
             f"Where it fires, it adds {number(row.effect)} to the log-odds of {people.classes[-1]}."
         )
         if RULE.holds:
-            examples = _top_levels(active, seen.level[:, row.feature].numpy(), levels[field])
+            examples = _top_levels(active, level, levels[field])
+        elif on_words:
+            examples = _top_people(active, people, np.array(levels[0].words)[level])
         else:
-            examples = _top_people(active, people, field)
+            cells = people.fields[field].wording + " " + people.values.iloc[:, field]
+            examples = _top_people(active, people, cells.to_numpy())
         hint = f", nearest to “{nearest[row.feature]}”" * bool(names.diffuse[row.feature])
         card = {"id": row.feature, "name": row.name + hint, "facts": facts, "examples": examples}
         card["histogram"] = [(rounded(n) or None) if RULE.holds else n for n in counts]
@@ -110,10 +116,9 @@ def feature_browser(
     )
 
 
-def _top_people(active: np.ndarray, people: Cohort, field: int) -> list[str]:
-    wording = people.fields[field].wording
+def _top_people(active: np.ndarray, people: Cohort, texts: np.ndarray) -> list[str]:
     return [
-        f"{number(active[row])} on “{wording} {people.values.iat[row, field]}”, "
+        f"{number(active[row])} on “{texts[row]}”, "
         f"patient {people.labels.index[row]} ({people.labels.iat[row]})"
         for row in np.argsort(-active, kind="stable")[:EXAMPLES]
     ]
@@ -132,12 +137,12 @@ def trace_figure(
     scores: np.ndarray, person: Cohort, names: Sequence[str], target: int, change: float
 ) -> Html:
     """`scores` has fields against features. The largest are drawn, and the rest are pooled."""
-    written = [
-        f"{f.wording} {v}" for f, v in zip(person.fields, person.values.iloc[0], strict=True)
-    ]
+    (record,), kind = person.records(), "word" if person.has_notes else "field"
+    written = [record.text[s.start : s.value_end].strip() for s in record.spans[: len(scores)]]
     links = pd.DataFrame(scores, written, [f"{words} (#{i})" for i, words in enumerate(names)])
+    links = links.groupby(level=0, sort=False).sum()  # a word may come several times
     top = links.sum().abs().nlargest(FEATURES).index
-    own = _pooled(links[top], FIELDS)
+    own = _pooled(links[top], FIELDS, kind)
     totals = own.sum()
     totals["all other features"] = scores.sum() - totals.sum()
     totals["the SAE's error"] = change - scores.sum()
@@ -157,7 +162,7 @@ def trace_figure(
         _link(ax, COLUMNS[2:], (y, 0.5), score / unit)
     result = shorten(person.classes[target], 30, placeholder="…")
     ax.text(COLUMNS[3] + 0.005, 0.5, f"{result}: {number(change)}", rotation=90, va="center")
-    for x, title, side in [(COLUMNS[0], "Field", "right"), (COLUMNS[1], "Feature", "left")]:
+    for x, title, side in [(COLUMNS[0], kind.title(), "right"), (COLUMNS[1], "Feature", "left")]:
         ax.text(x, -0.07, title, ha=side, weight="bold")
     ax.text(1, -0.07, "Prediction", ha="right", weight="bold")
     caption = (
@@ -168,11 +173,11 @@ def trace_figure(
     return figure(fig, caption)
 
 
-def _pooled(links: pd.DataFrame, rows: int) -> pd.DataFrame:
+def _pooled(links: pd.DataFrame, rows: int, kind: str) -> pd.DataFrame:
     order = np.argsort(-links.abs().sum(axis=1).to_numpy(), kind="stable")
     if len(links) <= rows + 1:
         return links.iloc[order]
-    others = links.iloc[order[rows:]].sum().to_frame("all other fields").T
+    others = links.iloc[order[rows:]].sum().to_frame(f"all other {kind}s").T
     return pd.concat([links.iloc[order[:rows]], others])
 
 

@@ -20,6 +20,7 @@ from monosem.report.page import TOO_FEW, Exhibit, Html, say, tabs
 from monosem.report.tables import number
 from monosem.stats import Key
 
+PROFILED = 20  # words in a profile of notes
 Piece = tuple[str, float, str, bool]  # a token's text, score and colour, and whether that is dark
 
 
@@ -100,13 +101,26 @@ def patient_pages(explained: Explanations, people: Cohort, default: Key) -> dict
     }
 
 
-def class_profiles(explained: Explanations, people: Cohort, keys: Iterable[Key]) -> pd.DataFrame:
-    """Each field's mean share of a patient's absolute attribution, with its sign, by class."""
-    labels, tables = people.labels[list(explained.patients)].rename("class"), []
-    fields = pd.Index([field.name for field in people.fields], name="field")
+def class_profiles(
+    explained: Explanations, people: Cohort, keys: Iterable[Key], words: Iterable[str] = ()
+) -> pd.DataFrame:
+    """Each field's mean share of a patient's absolute attribution, with its sign, by class.
+
+    For notes, the fields are those of the `words` that weigh most by the first method.
+    """
+    people = people.select(list(explained.patients))
+    labels, tables, fields = people.labels.rename("class"), [], [f.name for f in people.fields]
+    names = people.unit_names() if people.has_notes else []
     for method, route in keys:
         phi = explained.by_field(explained.scores[method, route])[:, 0]
-        shares = pd.DataFrame((phi / phi.abs().sum(1, keepdim=True)).numpy(), labels, fields)
+        shares = pd.DataFrame((phi / phi.abs().sum(1, keepdim=True)).numpy(), labels)
+        if names:
+            pairs = zip(shares.to_numpy(), map(pd.Series, names), strict=True)
+            each = [pd.Series(own).groupby(units).sum() for own, units in pairs]
+            shares = pd.DataFrame(each, labels).reindex(columns=list(words)).fillna(0)
+            fields = fields if tables else list(shares.abs().mean().nlargest(PROFILED).index)
+            shares = shares[fields]
+        shares.columns = pd.Index(fields, name="field")
         means = shares.stack().groupby(["class", "field"], sort=False).agg(value="mean", n="count")
         tables.append(means.reset_index().assign(method=method, route=route))
     return pd.concat(tables, ignore_index=True)
@@ -115,15 +129,17 @@ def class_profiles(explained: Explanations, people: Cohort, keys: Iterable[Key])
 def profile_figure(profiles: pd.DataFrame, people: Cohort) -> Html:
     """Fields against methods, with a tab for each class."""
     wording, panels = {field.name: field.wording[-40:] for field in people.fields}, {}
+    kind = "word" if people.has_notes else "field"
     for label in people.classes:
         own = publishable(profiles[profiles["class"] == label])
         if own.empty:
             panels[label] = TOO_FEW
             continue
         own = own.assign(column=[name(*key) for key in zip(own.method, own.route, strict=True)])
-        values = own.pivot_table("value", "field", "column", sort=False).rename(index=wording)
+        values = own.pivot_table("value", "field", "column", sort=False)
+        values = values if people.has_notes else values.rename(index=wording)
         caption = (
-            f"Mean signed share of each field over {count(own.n.max())} test patients of {label}."
+            f"Mean signed share of each {kind} over {count(own.n.max())} test patients of {label}."
         )
         panels[label] = figure(matrix(values, "share of attribution"), caption)
     return tabs(panels)

@@ -15,7 +15,7 @@ from monosem.cohorts.disclosure import RULE
 from monosem.cohorts.study import Cohort, Study
 from monosem.core.files import atomic, file_hash, listing
 from monosem.core.progress import progress
-from monosem.errors import UserError
+from monosem.errors import Skipped, UserError
 from monosem.report.spreadsheet import read_csv, to_csv
 from monosem.run.manifest import CHECKPOINTS, FILE, IMAGE_FILES, Manifest, Trace
 from monosem.run.records import DESCRIPTION, describe, people_frame, read_study
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from monosem.stats import Metrics
 
 VARIABLE, CHOICES = "MONOSEM_RUN", "MONOSEM_CHOICES"
-SCHEDULER = "MONOSEM_SCHEDULER"
+SCHEDULER, TRACE_FILE = "MONOSEM_SCHEDULER", "MONOSEM_TRACE"
 TRACE = Trace()  # of this kernel, and so of one notebook
 _NOT_IN_JOBS = (
     "A job cannot use `run`: a worker has no run folder, and a finished job is not run again. Read "
@@ -92,6 +92,11 @@ class Run:
     def image_trial(self) -> ImageTrial:
         """The same for the images."""
         return ImageTrial(self)
+
+    def skip(self, why: str) -> NoReturn:
+        """End a chapter that does not apply. The reason becomes its answer."""
+        save_trace()
+        raise Skipped(why)
 
     def call(self, function: Function, /, *arguments: Any) -> Any:
         """What a function returns, as one job."""
@@ -265,9 +270,10 @@ def _refuse_in_job() -> None:
         raise UserError(_NOT_IN_JOBS)
 
 
-def save_trace(path: str) -> None:
+def save_trace() -> None:
     """What this kernel used and made. The build calls this after a notebook's last cell."""
     TRACE.modules |= loaded_modules()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     TRACE.peak_memory_mb = peak // (2**20 if sys.platform == "darwin" else 2**10)
-    Path(path).write_text(TRACE.model_dump_json(), encoding="utf-8")
+    if path := os.environ.get(TRACE_FILE):
+        Path(path).write_text(TRACE.model_dump_json(), encoding="utf-8")

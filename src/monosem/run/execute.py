@@ -17,8 +17,9 @@ from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 
 from monosem.core.files import file_hash, write_text
-from monosem.errors import BuildError, UserError
-from monosem.run.current import CHOICES, SCHEDULER, VARIABLE
+from monosem.errors import BuildError, Skipped, UserError
+from monosem.report.page import answer
+from monosem.run.current import CHOICES, SCHEDULER, TRACE_FILE, VARIABLE
 from monosem.run.manifest import Manifest, Receipt, Trace
 from monosem.run.processes import tether
 from monosem.run.project import (
@@ -77,9 +78,9 @@ def execute(source: Path, notebook: NotebookNode, manifest: Manifest, choices: C
             async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
                 await super().start_kernel(**options, env=environment, stdin=held.stdin)
 
-        trace = held.scratch / "trace.json"
+        environment[TRACE_FILE] = str(trace := held.scratch / "trace.json")
         traced = copy.deepcopy(notebook)
-        last = f"__import__('monosem.run.current').run.current.save_trace({str(trace)!r})"
+        last = "__import__('monosem.run.current').run.current.save_trace()"
         traced.cells.append(nbformat.v4.new_code_cell(last))
         try:
             done = papermill.execute_notebook(
@@ -94,7 +95,9 @@ def execute(source: Path, notebook: NotebookNode, manifest: Manifest, choices: C
                 stderr_file=sys.stderr,
             )
         except papermill.PapermillExecutionError as error:
-            raise _failure(source, error) from None
+            if error.ename != Skipped.__name__:
+                raise _failure(source, error) from None
+            done = _skipped(traced, error.evalue)
         except DeadKernelError:
             raise BuildError(
                 f"{source.name}: the kernel died, most often for lack of memory."
@@ -114,6 +117,18 @@ def execute(source: Path, notebook: NotebookNode, manifest: Manifest, choices: C
         versions=manifest.versions,
         seconds=round(time.monotonic() - started, 1),
     )
+
+
+def _skipped(notebook: NotebookNode, why: str) -> NotebookNode:
+    """The notebook with no output but the reason."""
+    for cell in code_cells(notebook):
+        cell.outputs = []
+    markup, about = answer(why)._repr_html_()
+    said = nbformat.v4.new_output(
+        "display_data", {"text/html": markup}, metadata={"text/html": about}
+    )
+    code_cells(notebook)[0].outputs = [said]
+    return notebook
 
 
 def _kinds(error: type[Exception]) -> list[str]:

@@ -137,6 +137,7 @@ def sentences(manifest: Manifest, folder: Path) -> Iterator[str]:
         file = f"tables/{table}.csv"
         return read_csv(folder / file) if file in written else None
 
+    notes = "tables/note_checks.csv" in written
     if DESCRIPTION in written:
         yield from _people(folder)
     if (models := saved("model")) is not None:
@@ -151,6 +152,8 @@ def sentences(manifest: Manifest, folder: Path) -> Iterator[str]:
         )
     if files := sorted(file for file in written if file.startswith("tables/scores/")):
         a, f = s.attribution, s.faithfulness
+        unit = "words" if notes else "fields"
+        game = "were deleted" if notes else f"took the values of {f.donors} donors"
         yield _explained(pd.concat(read_csv(folder / file) for file in files), saved("metrics"))
         yield (
             f"Path methods took {a.steps} steps, and sampling methods {a.samples} samples with "
@@ -158,11 +161,11 @@ def sentences(manifest: Manifest, folder: Path) -> Iterator[str]:
             f"SAE scores went back through its {a.sae_map}. Up to {s.patients.binary.iid} test "
             "patients a class were explained in the binary task in distribution, and "
             f"{max(s.patients.binary.ood, s.patients.other.iid, s.patients.other.ood)} elsewhere. "
-            "Sparseness was the Gini index over fields. Relative input "
+            f"Sparseness was the Gini index over {unit}. Relative input "
             f"and output stability (RIS, ROS) were maxima over {a.neighbours} neighbours, with "
             f"Gaussian noise of {100 * a.noise:g}% of each token's norm. Faithfulness was the "
             "correlation between summed scores and the fall in log-odds when random subsets of "
-            f"{100 * f.share:g}% of the fields took the values of {f.donors} donors, over "
+            f"{100 * f.share:g}% of the {unit} {game}, over "
             f"{f.subsets} subsets in that task and {f.subsets_elsewhere} elsewhere."
         )
     if "tables/optimizer_curves.csv" in written:
@@ -171,7 +174,15 @@ def sentences(manifest: Manifest, folder: Path) -> Iterator[str]:
             "A transformer (TEO) and a diffusion model (DEO) learnt to merge the methods, in "
             f"{o.steps:,} steps at a learning rate of {o.learning_rate:g}, with loss weights "
             f"{weights.ris:g} (RIS), {weights.ros:g} (ROS), {weights.density:g} (density) and "
-            f"{weights.similarity:g} (similarity), and {weights.umap:g} for the UMAP constraint."
+            f"{weights.similarity:g} (similarity)"
+            + f", and {weights.umap:g} for the UMAP constraint" * (not notes)
+            + "."
+        )
+    if notes:
+        yield (
+            f"An amortised explainer (FEO) learnt from {s.notes.queries:,} deletions for words, and "
+            f"as many for sentences. The regression on deletions had {s.notes.passes:,} passes. "
+            "Faithfulness was also measured by sentences, and with masking in the place of deletion."
         )
     if "tables/feo_curves.csv" in written:
         yield (
@@ -227,6 +238,8 @@ def _people(folder: Path) -> Iterator[str]:
         classes = " against ".join(reversed(definition.classes["iid"]))
         yield f"The task “{name(task)}” was {classes}{', balanced' * definition.balanced}."
     yield "All people were simulated. " * study.simulated + "Each record was written as text."
+    if study.cohorts["iid"].has_notes:
+        yield "Notes were read whole, in windows where they exceeded the encoder's context."
 
 
 def _classifier(s: Settings, models: pd.DataFrame) -> str:

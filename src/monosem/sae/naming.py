@@ -52,6 +52,10 @@ class Evidence(Tensors):
     level: Int[Tensor, "people units"]  # of the person's value in the unit's field
     fits: Bool[Tensor, "people units"]  # whether the name describes that value
 
+    def correlation(self) -> Float[Tensor, " units"]:
+        """Of a unit's activation on its field, with being described by its name."""
+        return _correlation(self.inside, self.fits.float())
+
 
 def _cells(sae: SparseAutoencoder, found: Activations, fields: int) -> Iterator[Tensor]:
     sizes = found.record.bincount().tolist()
@@ -106,7 +110,7 @@ def purity(seen: Evidence) -> pd.DataFrame:
     """
     mass, hits = seen.total.sum(0), ((seen.inside > 0) & seen.fits).sum(0)
     share = seen.inside.sum(0) / mass
-    correlation = _correlation(seen.inside, seen.fits.float())
+    correlation = seen.correlation()
     columns = {
         "weight": mass / mass.sum(),
         "field_share": share,
@@ -123,8 +127,7 @@ def purity(seen: Evidence) -> pd.DataFrame:
 
 def mean_purity(seen: Evidence) -> float:
     """The units' purities, weighted by their activation, so that rare units cannot flatter it."""
-    correlation = _correlation(seen.inside, seen.fits.float())
-    return float((seen.inside.sum(0) * correlation).sum() / seen.total.sum())
+    return float((seen.inside.sum(0) * seen.correlation()).sum() / seen.total.sum())
 
 
 def control_dictionaries(

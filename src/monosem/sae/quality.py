@@ -45,12 +45,14 @@ def sae_quality(
     sae: SparseAutoencoder, held_out: Activations, classifier: Classifier, targets: Sequence[int]
 ) -> tuple[dict[str, float], Float[Tensor, " features"]]:
     """The quality figures on held-out tokens, and each feature's firing rate."""
-    h, value = held_out.h, held_out.is_value
+    h, value, tokens = held_out.h, held_out.is_value, held_out.tokens
     h_hat, rate = reconstruct(sae, h)
     before, after = (held_out.logits(classifier, v).log_softmax(-1).cpu() for v in (h, h_hat))
     truth = torch.tensor(targets)
     figures: dict[str, float | Tensor] = {
-        "value_variance": explained_variance(h[value], h_hat[value], held_out.field[value]),
+        "value_variance": explained_variance(
+            h[value], h_hat[value], tokens.column[tokens.is_value]
+        ),
         "total_variance": explained_variance(h, h_hat, torch.zeros_like(held_out.field)),
         "l0": rate.sum(),
         "dead_share": (rate == 0).float().mean(),

@@ -12,6 +12,7 @@ patients:
 faithfulness: {subsets_elsewhere: 48}
 optimizer: {width: 128, heads: 4, layers: 2, steps: 200, batch_size: 64, learning_rate: 2.0e-4, checks: 20, umap: {neighbours: 15}, diffusion: {sampling_steps: 20, levels: 3}}
 feo: {people: 1200, queries: 48000, queries_elsewhere: 48000, steps: 800, shapley_patients: 50}
+notes: {queries: 48000, passes: 2000, patients: 50}
 checks: {intervals: 16}
 comparison:
   wording: compact

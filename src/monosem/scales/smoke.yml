@@ -9,6 +9,7 @@ patients:
 faithfulness: {subsets: 8, subsets_elsewhere: 6, donors: 2}
 optimizer: {width: 16, steps: 12, batch_size: 4, checks: 4}
 feo: {people: 48, queries: 400, queries_elsewhere: 200, steps: 30, batch_size: 24, shapley_patients: 3, permutations: 2}
+notes: {queries: 200, passes: 16, patients: 3}
 checks: {intervals: 3}
 audit: {tokenizer: tiny-modernbert}
 comparison: {encoders: [tiny-bert]}
