@@ -66,7 +66,7 @@ def stale(project):
 def test_a_folder_of_new_classes_is_learnt_and_every_method_is_scored_on_test_images(first):
     tables = {path.stem: pd.read_csv(path) for path in (first / "run/tables/images").iterdir()}
     assert tables["classifier"].value.tolist() == [1, 0.5]
-    assert tables["scores"].groupby(["method", "metric"]).size().tolist() == [6] * 30
+    assert tables["scores"].groupby(["method", "metric"]).size().tolist() == [6] * 33
     assert not set(tables["scores"].image) & set(tables["search"].image)
     assert "fine-tuned" in published(first)
 

@@ -3,7 +3,7 @@
 from monosem import offer
 
 _NAMES = {
-    "maps": "Recipe feature_maps peaks random_map strongest_features",
+    "maps": "Recipe feature_maps peaks presence_map random_map strongest_features",
     "metrics": "Search faithfulness_correlation pixel_flipping probed saco score_maps",
     "models": "fine_tune_images load_vision_model own_classes",
     "saes": "Plan patch_quality train_patch_saes",

@@ -88,12 +88,15 @@ class ImageClassifier(nn.Module):
         paths, step = list(paths), self.per_pass
         return (self.pixels(paths[i : i + step]) for i in range(0, len(paths), step))
 
-    def forward(self, pixels: Pixels) -> Float[Tensor, "n classes"]:
-        """The logits. The head keeps its own precision under autocast."""
+    def forward(
+        self, pixels: Pixels, m: Float[Tensor, "n patches"] | None = None
+    ) -> Float[Tensor, "n classes"]:
+        """The logits. `m` weighs the patches in a mean. The head's precision is never lowered."""
         mean, std = pixels.new_tensor([self.framing.mean, self.framing.std])[..., None, None]
         out = self.encoder(pixel_values=(pixels - mean) / std, interpolate_pos_encoding=True)
         if self.mean_pooled:
-            pooled = out.last_hidden_state[:, 1:].mean(1)
+            h = out.last_hidden_state[:, 1:]
+            pooled = (h if m is None else h * (m / m.mean(1, keepdim=True))[..., None]).mean(1)
         else:  # CLIP's last norm is in its pooler, and ViT's is not
             pooled = out.last_hidden_state[:, 0] if out.pooler_output is None else out.pooler_output
         with torch.autocast(pixels.device.type, enabled=False):

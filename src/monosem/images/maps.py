@@ -1,4 +1,4 @@
-"""Maps of an image's patches, by TransMM and FullGrad+, and the features that move their gates.
+"""Maps of an image's patches, by TransMM, FullGrad+ and presence, and the features in the gates.
 
 All come from one forward and one backward pass, ordinary or LibraGrad's (Mehri et al., 2025).
 """
@@ -26,6 +26,8 @@ from monosem.attribution.gating import (
     relevance,
     rollout,
 )
+from monosem.attribution.presence import present
+from monosem.core.game import log_odds
 from monosem.core.progress import progress
 from monosem.core.seeds import derive
 from monosem.errors import UserError
@@ -215,6 +217,15 @@ class Recipe:
     def _fullgrad(self, subject: Subject) -> Map:
         found = subject.backward(balanced=True)
         return (found.by_input.sum(0) + self.biases * found.by_bias)[1:]
+
+
+def presence_map(subject: Subject) -> Map:
+    """∂f/∂m at m = 1, where attention and pooling read each patch m times as much."""
+    m = subject.pixels.new_ones(1, subject.classifier.side**2).requires_grad_()
+    with present(pad(m, (1, 0), value=1.0)):
+        logits = subject.classifier(subject.pixels[None], m)[0]
+    (slope,) = torch.autograd.grad(log_odds(logits, subject.backward().target), m)
+    return slope[0].cpu()
 
 
 def random_map(subject: Subject) -> Map:

@@ -39,6 +39,7 @@ WORDS = {
     "fullgrad": "FullGrad+",
     "libra": "TransMM on Libra's pass",
     "libra_gated": "Gate with Libra",
+    "presence": "Presence gradient",
     "random": "Random control",
     "median_mad": "median and MAD",
     "z_score": "z-score",
