@@ -83,6 +83,13 @@ def scores(*given, **options):
     return explain_text(*given, **options).attributions.attribution.to_numpy()
 
 
+def unplaced(**options):
+    """A BERT with no positions, so that none can drift."""
+    model, tokenizer = loaded(**options)
+    model.bert.embeddings.position_embeddings.weight.data.zero_()
+    return model, tokenizer
+
+
 def slopes(pair, text, output):
     """∂z/∂m for a BERT, through the mask that transformers adds to the attention logits."""
     ids = pair[1](text, return_tensors="pt").input_ids
@@ -126,7 +133,7 @@ def test_each_architecture_keeps_its_predictions_and_falls_in_any_batch(kind):
 
 
 def test_the_default_is_the_slope_of_attending_to_a_word_and_a_sentence_sums_its_words():
-    pair = loaded(labels=["well", "ill"])
+    pair = unplaced(labels=["well", "ill"])
     expected = slopes(pair, NOTES[0], [-1.0, 1.0])
     np.testing.assert_allclose(scores(pair, NOTES[0], target="ILL"), expected, atol=1e-5)
     np.testing.assert_allclose(scores(pair, NOTES[0], target=0), -expected, atol=1e-5)
@@ -137,7 +144,7 @@ def test_the_default_is_the_slope_of_attending_to_a_word_and_a_sentence_sums_its
 
 
 def test_each_label_of_a_multi_label_head_has_its_own_sigmoid():
-    pair = loaded(problem_type="multi_label_classification")
+    pair = unplaced(problem_type="multi_label_classification")
     pair[0].classifier.bias.data -= torch.stack([plain(pair, text) for text in NOTES]).mean(0)
     found, labels = explain_text(pair, NOTES), pair[0].config.id2label
     assert found.predictions.prediction.nunique() > 1
@@ -154,7 +161,7 @@ def test_each_label_of_a_multi_label_head_has_its_own_sigmoid():
 
 @pytest.mark.parametrize(("z", "prediction"), [(2.0, "ill"), (-2.0, "not ill")])
 def test_one_logit_is_the_log_odds_of_its_label(z, prediction):
-    pair = loaded(labels=["LABEL_0"])
+    pair = unplaced(labels=["LABEL_0"])
     pair[0].classifier.bias.data += z - plain(pair, NOTES[0])
     found, expected = explain_text(pair, NOTES[0], labels=["ill"]), slopes(pair, NOTES[0], [1.0])
     assert found.predictions.values.tolist() == [[0, prediction, pytest.approx(0.8808, abs=1e-4)]]
