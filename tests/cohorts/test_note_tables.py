@@ -216,3 +216,31 @@ def test_a_stand_in_has_only_the_coarse_lengths_of_notes(notes, load_table):
     lengths = people.values.note.map(lambda note: len(words(note)))
     assert set(" ".join(people.values.note).split()) == {"word"} and people.evidence is None
     assert lengths.min() > 30 and lengths.max() < 70 and (lengths.value_counts() % 5 == 0).all()
+
+
+@pytest.mark.parametrize("separator", ["\t", ";"])
+def test_commas_in_notes_are_not_taken_for_the_separator(separator, notes, tmp_path, load_file):
+    notes["note"] = notes.note.str.replace(r"[.,]\s", ', "so", said,\n', regex=True)
+    notes[["Group", "note"]].to_csv(tmp_path / "notes.txt", sep=separator, index=False)
+    assert load_file("notes.txt").cohorts["iid"].values.note.tolist() == notes.note.tolist()
+
+
+def test_a_second_column_of_evidence_is_no_field_either(notes, load_table):
+    study = load_table(notes.assign(quoted=notes.note.str[22:].str.partition(".")[0]))
+    assert list(kinds(study)) == ["age", "sex", "note"]
+    assert marked(study.cohorts["iid"]) == notes.apply(passages, axis=1).tolist()
+
+
+def test_a_note_on_another_redcap_form_is_merged_untouched(notes, load_table):
+    forms = {"redcap_repeat_instrument": "letter", "redcap_repeat_instance": 1}
+    letters = notes[["id"]].assign(**forms, note=notes.note)
+    frame = pd.concat([letters, notes[["id", "age", "Group"]]]).sort_values("id")
+    assert load_table(frame).cohorts["iid"].values.note.tolist() == notes.note.tolist()
+
+
+def test_a_table_of_one_column_is_not_split_at_its_semicolons(notes, load_table, tmp_path):
+    study = load_table(notes[["note", "Group"]])
+    new = ["Well; sleeps", "Tired; eats", "Came by bus", "Sore knee; walks; reads"]
+    pd.DataFrame({"note": new}).to_csv(tmp_path / "new.csv", index=False)
+    values = read_new_people(tmp_path / "new.csv", study.cohorts["iid"], Layout(**study.layout))
+    assert values.note.tolist() == new

@@ -176,11 +176,11 @@ def _statement(notes: pd.Series, labels: pd.Series, people: People, flow: Flow) 
         return None
     names = {name: name for name in people.classes} | dict(people.names or {})
     often, seldom = stated(notes[ids], labels[ids], names, people.label)
-    fix = f"add `cut: {quoted(often + [w for w in seldom if w not in often])}` to the field"
+    fix = f"add `cut: {quoted(often + seldom)}` to the field"
     if often:
         return f"Restates the label: notes state their class. To use the other sentences, {fix}"
     if seldom:
-        reason = f"{CHECK}a few notes state their class. To remove those sentences, {fix}"
+        reason = f"{CHECK}some notes may state their class. To remove those sentences, {fix}"
         flow.note(reason, [str(notes.name)])
     return None
 

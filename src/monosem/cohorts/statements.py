@@ -34,6 +34,9 @@ _HEDGE = re.compile(
 )
 _HEDGE_AFTER = re.compile(rf"\b({_KIN}|ruled out|excluded|unlikely|risk|screen\w*)\b")
 _BREAK = re.compile(r"[.!?;。]\s|。|(?<![:：\s])[ \t\r]*\n")  # a heading's colon holds across lines
+# The share of a class, and of nobody else, in which a fixed phrase with its name is a statement,
+# and a word after a heading is.
+_COVERS = {"phrase": 0.75, "heading": 0.1}
 _FEWEST = 8  # a word that fewer notes share is never named, under the rule of disclosure
 
 
@@ -41,7 +44,7 @@ class Stated(NamedTuple):
     """The words by which to find the sentences that state a class."""
 
     often: list[str]  # in so many notes that a model would learn from them
-    seldom: list[str]
+    seldom: list[str]  # in few notes, or in no fixed form
 
 
 def stated(notes: pd.Series, labels: pd.Series, names: Mapping[str, str], label: str) -> Stated:
@@ -64,7 +67,7 @@ def stated(notes: pd.Series, labels: pd.Series, names: Mapping[str, str], label:
         marks: set[tuple[str, ...]] = {("word", word) for word in vocabulary(note)}
         marks.update(_values_of_headings(note, heading))
         for name, before, cue in _mentions(note, name_pattern):
-            marks |= {("name", name), ("name", name, *re.findall(r"\w+", before)[-1:])}
+            marks |= {("name", name), ("phrase", name, *re.findall(r"\w+", before)[-1:])}
             if cue is not None:
                 marks.add(("statement", name))
                 cues[name].add(cue or name)
@@ -81,14 +84,16 @@ def stated(notes: pd.Series, labels: pd.Series, names: Mapping[str, str], label:
             if kind == "statement" and outside <= inside / 5:
                 if classes.get(word) == own or no_chance and classes.get(word) is None:
                     (often if count >= 3 and inside >= 0.02 else seldom).update(cues[word])
-            elif marks_it and inside >= {"name": 0.75, "heading": 0.1}.get(kind, np.inf):
+            elif marks_it and kind == "name" and inside >= _COVERS["phrase"]:
+                seldom.update(cues[word] or [word])  # a word of the subject may well be so common
+            elif marks_it and inside >= _COVERS.get(kind, np.inf):
                 # A heading is the narrower cut, since the name has innocent uses too.
-                headed = kind == "name" and holders[own]["statement", word] >= count
+                headed = kind == "phrase" and holders[own]["statement", word] >= count
                 often.update(cues[word] if headed else [word])
             elif marks_it and inside >= AGREEMENT:
                 telltales[word] = inside - outside
     best = sorted(telltales, key=lambda word: (-telltales[word], -len(word), word))[:3]
-    return Stated(sorted(often) or best, sorted(seldom))
+    return Stated(sorted(often) or best, sorted(seldom - often - {*best}))
 
 
 def vocabulary(note: str) -> set[str]:

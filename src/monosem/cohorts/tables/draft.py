@@ -94,12 +94,12 @@ def draft_study(table: Path, label: str, id: str | None, sheet: str = "") -> str
     source = Source(found, Conventions(fields={}))
     labels = source.known(label)
     names = [name for name in found.cells if name != found.header(label)]
-    text = guess_notes(source, [name for name in names if name != id], labels.index)
-    apart = {*text.notes, *text.evidence}
+    rows = found.cells.index if any(form_columns(found)) else labels.index
+    text = guess_notes(source, [name for name in names if name != id], rows, len(labels))
+    apart = {*text.notes, *text.evidence, *text.spare}
     id, unused, people, questions = _people(found, [n for n in names if n not in apart], labels, id)
-    if text.is_sure:
-        unused |= set(text.evidence)
-    else:
+    unused |= text.spare
+    if not text.is_sure:
         questions["evidence"] = (
             f"The column {text.evidence[0]!r} may quote the passages of {text.notes[0]!r} that "
             f"decide the class. If it does, add `evidence: {quoted(text.evidence[0])}` to the "
@@ -108,7 +108,6 @@ def draft_study(table: Path, label: str, id: str | None, sheet: str = "") -> str
         )
     if asked := {key: question for key, question in questions.items() if question}:
         people += f"\nask: {quoted(asked)}"
-    rows = found.cells.index if any(form_columns(found)) else labels.index
     if id:  # a row of totals or of units has no id
         rows = rows[found.column(id)[rows] != ""]
 

@@ -4,6 +4,7 @@ import ast
 import json
 import re
 import warnings
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from statistics import fmean
@@ -22,12 +23,19 @@ from monosem.errors import UserError
 Spans = tuple[tuple[int, int], ...]
 PROSE, HEADED, LONG = 6, 10, 20  # words, in the longer quarter of a column's cells
 _SAMPLE = 200  # cells, by which a column is judged
+_MOST = 0.9
 _NOTE = re.compile(r"\b(notes?|text|report|summary|abstract|narrative|letter|transcript)\b")
 _EVIDENCE = re.compile(r"eviden|rational|highlight|annotat|passage|excerpt|\b(quote|span|offset)")
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
 _KEYED = r"""['"](?:{})(?:_?(?:offset|char))?['"]\s*:\s*(\d+)"""
 _NUMBERS = re.compile(r"([\s,;|:()\[\]–-]|\d{1,9}+(\.0\b)?|array|dtype=\w+)*+")
-_BETWEEN = re.compile(r"[\n|;…]|\.\.\.|[\"”]\s*,\s*[\"“]")
+Division = Callable[[str], list[str]]
+_DIVISIONS: tuple[Division, ...] = (
+    re.compile(r"\|").split,
+    re.compile(r"\n|[\"”]\s*[,;]?\s*[\"“]").split,
+    re.compile(r"[;…]|\.\.\.").split,
+    lambda text: [text[a:b] for a, b in pairwise([0, *sentence_ends(text), len(text)])],
+)
 _FORMS = (
     "Write offsets that count characters from 0 and end after the last one, as in `12-50; 80-120`, "
     "or quote the note's own words, with | between passages."
@@ -39,18 +47,22 @@ def spans_in(cell: str, note: str) -> Spans | None:
     cell = cell.strip()
     if (offsets := _offsets(cell)) is not None:
         return offsets
-    if found := _occurrences(cell, note):
-        return tuple(found)
     listed = cell.startswith(("[", "(")) and list(map(_unquoted, _QUOTED.findall(cell)))
-    spans: list[tuple[int, int]] = []
-    for passage in listed or _BETWEEN.split(cell):
-        # Sentences that were quoted one after the other need not follow each other in the note.
-        sentences = [passage[a:b] for a, b in pairwise([0, *sentence_ends(passage), len(passage)])]
-        for piece in [passage] if _occurrences(passage, note) else sentences:
-            if not (found := _occurrences(piece, note)) and any(map(str.isalnum, piece)):
-                return None
-            spans += found
-    return tuple(sorted(set(spans)))
+    quoted = listed if listed and not _occurrences(cell, note) else [cell]
+    return _passages(quoted, note, _DIVISIONS)
+
+
+def _passages(passages: list[str], note: str, divisions: Sequence[Division]) -> Spans | None:
+    """A passage that is not in the note as a whole is divided, first at the plainest marks."""
+    spans: set[tuple[int, int]] = set()
+    for passage in (own for own in passages if any(map(str.isalnum, own))):
+        found = _occurrences(passage, note)
+        if not found and divisions:
+            found = list(_passages(divisions[0](passage), note, divisions[1:]) or ())
+        if not found:
+            return None
+        spans.update(found)
+    return tuple(sorted(spans))
 
 
 def _offsets(cell: str) -> Spans | None:
@@ -131,12 +143,13 @@ class Notes(NamedTuple):
     prose: list[str]  # these too are notes, if the table has no other field
     evidence: list[str]
     is_sure: bool  # of the evidence
+    spare: frozenset[str] = frozenset()  # it, and any other column of evidence
 
 
-def guess_notes(source: Source, names: list[str], lines: pd.Index) -> Notes:
+def guess_notes(source: Source, names: list[str], lines: pd.Index, people: int) -> Notes:
     """The columns of notes and of evidence, among these."""
     columns = {name: source.known(name, lines) for name in names}
-    lengths = {name: _prose_length(cells, len(lines)) for name, cells in columns.items()}
+    lengths = {name: _prose_length(cells, people) for name, cells in columns.items()}
     prose = [name for name in names if lengths[name] >= PROSE]
     notes = [n for n in prose if lengths[n] >= (HEADED if _NOTE.search(word_key(n)) else LONG)]
     headed = [name for name in names if _EVIDENCE.search(word_key(name))]
@@ -157,15 +170,17 @@ def guess_notes(source: Source, names: list[str], lines: pd.Index) -> Notes:
     (is_sure, _), *_, evidence, own = max(found)
     if not (is_sure or own in notes):
         return Notes(notes, prose, [], True)
-    others = [name for name in notes if name != own and not (is_sure and name in evidence)]
-    return Notes([own, *others], prose, evidence, is_sure)
+    marking = {n for (sure, fit), *_, option, _ in found if sure or fit > _MOST for n in option}
+    spare = frozenset(marking - {own} if is_sure else ())
+    others = [name for name in notes if name != own and name not in spare]
+    return Notes([own, *others], prose, evidence, is_sure, spare)
 
 
-def _prose_length(cells: pd.Series, rows: int) -> float:
+def _prose_length(cells: pd.Series, people: int) -> float:
     """The words in a column's longer cells. Nought unless most cells are a person's own text."""
     distinct = cells.drop_duplicates()
     varied = len(distinct) > min(MOST_CATEGORIES, len(cells) / 4)
-    if not varied or len(cells) < rows / 10:
+    if not varied or len(cells) < people / 10:
         return 0
     sample = cells.iloc[:: 1 + len(cells) // _SAMPLE].str[:2_000]
     length = np.quantile([sum(c[a].isalpha() for a, _ in words(c)) for c in sample], 0.75)
@@ -186,4 +201,4 @@ def _fit(cells: pd.Series, notes: pd.Series, headed: bool) -> tuple[bool, float]
         return None
     if headed:
         return (True, fit) if fit > 0.5 else (False, fit) if wordy else None
-    return (False, fit) if fit > 0.9 and wordy else None
+    return (False, fit) if fit > _MOST and wordy else None

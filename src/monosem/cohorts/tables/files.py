@@ -8,7 +8,7 @@ import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime, time
 from itertools import islice
 from pathlib import Path
@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from monosem.cohorts.study import LIMITS, check_limit
-from monosem.cohorts.tables.cells import each, number_text, tidy, value_key
+from monosem.cohorts.tables.cells import each, header_key, number_text, tidy, value_key
 from monosem.errors import UserError
 
 TOP_ROWS = 50  # how far down a header may lie
@@ -91,15 +91,18 @@ def read_text(path: Path, encoding: str | None = None) -> tuple[str, str]:
     return text, decoded.original_encoding or ""
 
 
-def read_sheets(path: Path, encoding: str | None = None) -> list[Sheet]:
-    """Every sheet of a workbook, or the one that another file amounts to."""
+def read_sheets(path: Path, encoding: str | None = None, notes: Sequence[str] = ()) -> list[Sheet]:
+    """Every sheet of a workbook, or the one that another file amounts to.
+
+    A file whose first line is one of the `notes` has that column alone.
+    """
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in {".xlsx", ".xlsm"}:
         sheets = _workbook(path)
     elif suffix in {".parquet", *_READERS}:
         sheets = [_typed(path, suffix)]
     else:
-        sheets = [_delimited(path, encoding)]
+        sheets = [_delimited(path, encoding, notes)]
     for sheet in sheets:
         if len(sheet.rows) > LIMITS["rows"]:
             raise UserError(f"{path} is past the limit of {LIMITS['rows']:,} rows. Use a sample.")
@@ -128,24 +131,22 @@ def _content(path: Path) -> bytes:
     return content
 
 
-def _delimited(path: Path, encoding: str | None) -> Sheet:
-    import clevercsv
-
+def _delimited(path: Path, encoding: str | None, notes: Sequence[str]) -> Sheet:
     text, encoding = read_text(path, encoding)
+    csv.field_size_limit(LIMITS["megabytes"] * 10**6)  # a long note meets its own limit
     if re.match(r'"(""|[^"\n])*[,;]""(""|[^"\n])*"\r?\n', text):  # each line was saved as one cell
         text = re.sub(r'(?m)^"(.*)"\r?$', lambda line: line[1].replace('""', '"'), text)
     elif re.match(r'""\w*""[,;]""', text):  # some ADNI downloads double every quote
         text = text.replace('""', '"')
     sample = "".join(islice(io.StringIO(text[:40_000], newline=None), TOP_ROWS))[:20_000]
-    dialect = clevercsv.Sniffer().sniff(sample, delimiters=list(SEPARATORS))
     spaced = re.match(r'"[^"\n]*"( "[^"\n]*")+\n', sample)  # as R's write.table has it
-    separator = " " if spaced else (dialect and dialect.delimiter) or ","
+    alone = header_key(sample.partition("\n")[0].strip('"')) in map(header_key, notes)
+    separator = " " if spaced else "," if alone else _separator(text, sample)
     # A note keeps its line ends and its first blanks, since offsets into it count them.
     lines = io.StringIO(text, newline="")
     padded = bool(
         spaced or re.search(rf'(?m)(^|{re.escape(separator)}) +"(?!"[^{separator}\r\n])', text)
     )
-    csv.field_size_limit(LIMITS["megabytes"] * 10**6)
     # Strict, because an unclosed quote would otherwise swallow the people below it.
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=True)
     rows, line = [], 1
@@ -161,6 +162,21 @@ def _delimited(path: Path, encoding: str | None) -> Sheet:
     if _has_row_names([row for _, row in rows if row], text.startswith('"'), separator):
         rows[0][1].insert(0, "")
     return Sheet("", separator, rows, encoding)
+
+
+def _separator(text: str, sample: str) -> str:
+    """The only one that gives rows of one width, or else the likeliest. Notes mislead a sniffer."""
+    import clevercsv
+
+    def is_even(separator: str) -> bool:
+        rows = csv.reader(io.StringIO(text[: 10**7], newline=""), delimiter=separator)
+        widths = {len(row) for row in islice(filter(None, rows), TOP_ROWS)}
+        return len(widths) == 1 < min(widths)
+
+    if len(even := list(filter(is_even, SEPARATORS))) == 1:
+        return even[0]
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=list(SEPARATORS))
+    return (dialect and dialect.delimiter) or ","
 
 
 def _has_row_names(rows: list[list[str]], quoted: bool, separator: str) -> bool:

@@ -55,7 +55,7 @@ PERSON_ID = re.compile(
 )
 ANY_ID = re.compile(
     rf"{PERSON_ID.pattern}|(.*[ .-])?(id|uu?id|identifi\w+)|(record|case|study) ?({_NO})"
-    r"|.*(dossier|prontuario)|nhc"
+    r"|.*(dossier|prontuario)|nhc|pmid"
 )
 _WHICH = "first|last|given|family|middle|maiden|full|sur|fore|nick|vor|nach|ruf|familien|geburts"
 _WHOSE = f"{_WHO}|pt|pat|caregiver|carer|informant|spouse|[flm]"

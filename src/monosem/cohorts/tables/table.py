@@ -107,7 +107,9 @@ def read_table(
     The `verbatim` columns will be read untouched.
     """
     path = given if isinstance(given, Path) else Path("The DataFrame")
-    sheets = read_sheets(path, encoding) if isinstance(given, Path) else [frame_sheet(given)]
+    sheets = (
+        read_sheets(path, encoding, verbatim) if isinstance(given, Path) else [frame_sheet(given)]
+    )
     titles = [found.name for found in sheets]
     if sheet and titles[0]:
         sheets = [found for found in sheets if header_key(found.name) == header_key(sheet)]
