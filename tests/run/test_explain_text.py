@@ -224,6 +224,19 @@ def test_a_half_precision_model_is_read_in_full_precision(dtype):
     np.testing.assert_array_equal(found, scores((model.float(), tokenizer), NOTES))
 
 
+def test_a_hook_that_changes_the_model_counts_and_may_hold_a_graph():
+    class Doubling:
+        def __call__(self, module, given, logits):
+            self.last = logits
+            return 2 * logits
+
+    pair = loaded(labels=["well", "ill"])
+    before = scores(pair, NOTES)
+    pair[0].classifier.register_forward_hook(Doubling())
+    pair[0](torch.tensor([[2, 8, 3]]))
+    np.testing.assert_allclose(scores(pair, NOTES), 2 * before, atol=1e-5)
+
+
 def test_adapters_count_as_if_merged_and_prompt_tuning_is_refused():
     model, tokenizer = loaded()
     before = scores((model, tokenizer), NOTES)

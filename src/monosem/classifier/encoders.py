@@ -193,11 +193,13 @@ def check_encoder(model: PreTrainedModel, name: str) -> None:
     """Refuse a decoder, and any other design that has no embedding module and no padding."""
     config = model.config
     causal, pad = getattr(config, "is_decoder", False), getattr(config, "pad_token_id", None)
-    if causal or pad is None or not hasattr(model.base_model, "embeddings"):
+    if causal or not hasattr(model.base_model, "embeddings"):
         raise UserError(
             f"{name} is a {config.model_type} {'decoder' if causal else 'model'}, and not an "
             f"encoder of BERT's kind. {USUAL}"
         )
+    if pad is None:
+        raise UserError(f"{name} has no padding token. Set pad_token_id in its config. {USUAL}")
 
 
 def _weights(kind: Any, name: str, spare: str = "", settings: str = SETTINGS) -> PreTrainedModel:

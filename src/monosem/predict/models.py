@@ -95,6 +95,7 @@ def text_model(model: Any, tokenizer: Any = None, labels: Sequence[str] = ()) ->
         model, tokenizer = model.model, model.tokenizer
     if isinstance(model, str | PathLike):
         model, tokenizer = _read(expanduser(model), tokenizer)  # noqa: PTH111, or ./ is lost
+    model = getattr(model, "_orig_mod", model)  # what torch.compile was given
     if isinstance(model, Classifier):
         count = model.logits([note_record(_PROBES[0])]).shape[1]
         classifier, own, apart = model, [str(output) for output in range(count)], False
@@ -142,6 +143,9 @@ def _around(model: Any, tokenizer: Any) -> Classifier:
             "transformers classifier with its tokenizer, or a text-classification pipeline."
         )
     name = model.name_or_path or "The model"
+    plain = all(torch.is_tensor(s) and not s.is_meta for s in model.state_dict().values())
+    if not plain or getattr(model, "is_quantized", False):
+        raise UserError(f"{name} is quantized or offloaded. Load all its weights as floats.")
     _check_head(model, name)
     if not (hasattr(tokenizer, "encode") and hasattr(tokenizer, "get_vocab")):
         raise UserError("A loaded model needs its loaded tokenizer: give `tokenizer=` too.")
@@ -155,6 +159,8 @@ def _around(model: Any, tokenizer: Any) -> Classifier:
         with torch.no_grad():
             alone = [whole(input_ids=tokens[n : n + 1].ids).logits[0] for n in range(len(tokens))]
             together = stand_in(classifier)(tokens)
+    if not together.isfinite().all():
+        raise UserError(f"{name} gives logits that are not numbers. Load sound weights.")
     with refusing(name, "does not give the same logits in a padded batch as for each text alone"):
         torch.testing.assert_close(together, torch.stack(alone), atol=1e-3, rtol=1e-3)
     return classifier
@@ -173,11 +179,14 @@ def _check_head(model: PreTrainedModel, name: str) -> None:
 
 def _sharing(model: PreTrainedModel) -> PreTrainedModel:
     """A copy whose parameters are its own, and share their memory unless they need more bits."""
-    weights = {
+    shared: dict[int, Any] = {
         id(w): nn.Parameter(w.clone() if w.is_inference() else w.detach(), requires_grad=False)
         for w in model.parameters()
     }
-    own = copy.deepcopy(model, weights).eval()
+    for module in model.modules():  # a hook may hold what cannot be copied, and functions never are
+        for hook in (*module._forward_pre_hooks.values(), *module._forward_hooks.values()):
+            shared[id(hook)] = lambda *given, hook=hook: hook(*given)
+    own = copy.deepcopy(model, shared).eval()
     own.config.update({key: value for key, value in PLAIN_CALL.items() if value is not None})
     if own.config._attn_implementation != "eager":  # the flash kernels take no weights on tokens
         own.set_attn_implementation("sdpa")

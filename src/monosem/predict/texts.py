@@ -21,7 +21,7 @@ from monosem.attribution.words import (
     word_integrated_gradients,
     word_occlusion,
 )
-from monosem.classifier.model import Classifier
+from monosem.classifier.model import Classifier, refusing
 from monosem.cohorts.study import LIMITS, UNITS, Record, note_record
 from monosem.core.files import write_text
 from monosem.core.progress import progress
@@ -40,6 +40,7 @@ METHODS = {
     "regression": 500,
     "feo": 6_000,
 }
+BY_PRESENCE = ("presence", "feo")
 AT_ONCE = 128  # texts whose words and tokens are held at a time
 SUBSETS = 48  # deletions that measure one explanation's faithfulness
 SHOWN = 10  # texts that Jupyter shows, and that an error names
@@ -84,6 +85,10 @@ class TextExplainer:
         self.passes = int(passes or METHODS[self.method] or 0)
         with undisturbed():
             self.model: TextModel = text_model(model, tokenizer, labels)
+            if self.method in BY_PRESENCE:
+                own = self.model.classifier
+                with refusing("The model", "has attention that only the other methods can explain"):
+                    presence_gradient(own, own.tokenize([note_record("no pain")]).to(own.device))
         self._corpus: list[str] = []
         self._fitted: dict[int | None, Callable[..., tuple[Tensor, Tensor]]] = {}
 
@@ -170,7 +175,7 @@ class TextExplainer:
         self, classifier: Classifier, records: list[Record], output: int | None, chosen: int | None
     ) -> Iterator[tuple[Tensor, Tensor]]:
         """Each record's scores and logits."""
-        if self.method in ("presence", "feo"):
+        if self.method in BY_PRESENCE:
             method = self._feo(classifier, output) if self.method == "feo" else presence_gradient
             units = (len(record.spans) for record in records)
             for batch in classifier.tokenize(records).batches(classifier.device):
