@@ -43,6 +43,7 @@ def test_a_note_that_states_its_class_is_found(sentence, share, phrase):
         ("Her mother was diagnosed with dementia.", 0.5, "Diagnosis: dementia ruled out.", 0.05),
         ("We talked about dementia.", 0.8, "We talked about dementia.", 0.2),
         ("Referral diagnosis: dementia.", 0.6, "Referral diagnosis: dementia.", 0.3),
+        ("", 0, "She has control over her money.", 0.3),
         ("Eats: ad libitum.", 0.3, "Good sugar control today.", 0.3),
     ],
 )

@@ -23,6 +23,8 @@ _ASSERTS = re.compile(
     r"([:：=]\W*(\w+\W+){0,2}|\b(has|have|criteria for|consistent with|suffers from|confirmed"
     r"|(patient|she|he) is( an?)?)\s+(\w+\s+)?)$"
 )
+# In "has low mood", the name of the class Low only describes another word.
+_NOUN = re.compile(r"[ -]+(?!(and|but|with|of|in|since|for|due|which|as|disease|type)\b)[a-z]")
 _KIN = (
     r"famil\w*|fhx?|(grand)?(mother|father|parent)s?|(sister|brother|sibling|aunt|uncle)s?"
     "|mutter|vater|mère|père|madre|padre"
@@ -124,7 +126,7 @@ def _mentions(note: str, names: re.Pattern[str]) -> Iterator[tuple[str, str, str
         before = _BREAK.split(note[max(0, start - _NEAR) : start].casefold())[-1]
         after = _BREAK.split(note[end - 1 : end + _NEAR].casefold())[0][1:].partition(",")[0]
         diagnosed = _DIAGNOSED.search(before)
-        cue = diagnosed or _ASSERTS.search(before)
+        cue = diagnosed or (None if _NOUN.match(after) else _ASSERTS.search(before))
         clause = before[before.rfind(",", 0, cue.start() if cue else None) + 1 :]
         if not (_HEDGE.search(clause) or _HEDGE_AFTER.search(after)):
             alone = not any(map(str.isalpha, before + after))

@@ -1,6 +1,6 @@
 """A finished run's models, put to work on new people."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from os import PathLike
@@ -11,12 +11,16 @@ import pandas as pd
 import torch
 from jaxtyping import Float
 from torch import Tensor
+from torch.nn.functional import pad
 
 from monosem.attribution.games import occlusion
 from monosem.attribution.patient import Patient, Reference, each_patient, fit_reference
+from monosem.attribution.presence import presence_gradient
 from monosem.classifier.model import Classifier
-from monosem.cohorts.study import Cohort, record_lengths
+from monosem.cohorts.statements import cut
+from monosem.cohorts.study import UNITS, UNKNOWN, Cohort, Record, record_lengths
 from monosem.cohorts.tables.new_people import log, unusual_values
+from monosem.cohorts.tables.values import cut_notes
 from monosem.core.files import write_text
 from monosem.core.game import all_log_odds
 from monosem.core.progress import progress
@@ -42,6 +46,7 @@ from monosem.settings import AttributionSettings
 AT_ONCE = 256  # people whose tokens and activations are held at a time
 FEATURES = 4
 PRINTED = 1_000  # people whose rows are held as text at a time
+NOTES_AT_ONCE = 32  # in place of both, where a record may have thousands of words
 SHOWN = 10  # people whom Jupyter lists
 
 
@@ -49,7 +54,8 @@ class Explainer:
     """The models of one task of a run, with the run's first seed.
 
     `method` is feo, additive or occlusion: by default, the most faithful of them on the run's
-    validation patients.
+    validation patients. On notes it is feo, the default, or presence, and `unit` is word or
+    sentence.
     """
 
     def __init__(
@@ -57,16 +63,26 @@ class Explainer:
         run: FinishedRun | str | PathLike[str],
         task: str = "binary",
         method: str | None = None,
+        unit: str = "word",
     ) -> None:
         self.run = run = run if isinstance(run, FinishedRun) else FinishedRun(run)
         if task not in run.study.tasks:
             raise UserError(f"The run has no task {task!r}. Choose {' or '.join(run.study.tasks)}.")
-        file = partial(trial_file, run.seed, task)
+        if unit not in UNITS:
+            raise UserError(f"There is no unit {unit!r}. Choose {' or '.join(UNITS)}.")
+        self.unit, file = unit, partial(trial_file, run.seed, task)
         self.choice = choose_method(run, task, method)
         self.training = run.study.cohort(task, "iid", run.seed).fitting()
         self.classifier = Classifier.load(run.read(file("classifier")))
-        self.sae = SparseAutoencoder.load(run.read(file("sae")))
-        self.feo = FEO.load(run.read(file("feo", f"model-{self.choice.feo_route}")))
+        # A note's scores need no SAE, so a run that has not got so far can still give them.
+        bare = self.training.has_notes and file("sae") not in run
+        self.sae = None if bare else SparseAutoencoder.load(run.read(file("sae")))
+        if not self.training.has_notes:
+            self.feo = FEO.load(run.read(file("feo", f"model-{self.choice.feo_route}")))
+        elif self.choice.method == "feo":
+            from monosem.optimizers.feo_words import WordFEO
+
+            self._word_feo = WordFEO.load(run.read(file(f"feo-{unit}")))
         if self.choice.method == "additive":
             self._lookup = LookupTable.load(run.read(file("feo", "model-lookup")))
         self.feature_names: dict[int, str] = {}
@@ -95,21 +111,26 @@ class Explainer:
     def explain_values(self, values: pd.DataFrame) -> "Explained":
         """The same, for values that `FinishedRun.read_people` has worded."""
         like, blank = self.training, pd.Series("", values.index)
-        people = Cohort(like.name, like.fields, like.classes, values, blank, blank)
+        read = cut_notes(values, self.run.layout.fields)
+        people = Cohort(like.name, like.fields, like.classes, read, blank, blank).by(self.unit)
         # The longest first: batches need little padding, and one that is too long is met at once.
         order = np.argsort(-record_lengths(like.fields, values).to_numpy(), stable=True)
-        starts = progress(range(0, len(order), AT_ONCE), "explaining")
-        parts = [self._scores(people.select(values.index[order[s : s + AT_ONCE]])) for s in starts]
-        logits, phi = (torch.cat(part)[order.argsort()] for part in zip(*parts, strict=True))
-        explained = Explained(
-            self, people, logits, phi, unusual_values(values, like, self.run.layout)
-        )
+        size, back = NOTES_AT_ONCE if like.has_notes else AT_ONCE, order.argsort()
+        starts = progress(range(0, len(order), size), "explaining")
+        parts = [self._scores(people.select(values.index[order[s : s + size]])) for s in starts]
+        logits, rows = torch.cat([own for own, _ in parts]), [r for _, own in parts for r in own]
+        rows = [rows[row] for row in back]
+        phi = rows if like.has_notes else torch.stack(rows)
+        unusual = unusual_values(read, like, self.run.layout)
+        explained = Explained(self, people, logits[back], phi, unusual, values)
         explained.warn()
         return explained
 
-    def _scores(self, people: Cohort) -> tuple[Tensor, Tensor]:
+    def _scores(self, people: Cohort) -> tuple[Tensor, Tensor | list[Tensor]]:
         records, classifier = people.records(), self.classifier
         try:
+            if people.has_notes:
+                return self._note_scores(records)
             if self.choice.method == "feo":
                 sae = self.sae if self.choice.feo_route == "sae" else None
                 return logits_and_feo(classifier, records, self.feo, sae)
@@ -125,6 +146,15 @@ class Explainer:
             return logits, self._lookup.scores(people, logits.argmax(1))
         return logits, torch.cat([occlusion(patient).cpu() for patient in self._patients(people)])
 
+    def _note_scores(self, records: list[Record]) -> tuple[Tensor, list[Tensor]]:
+        method = self._word_feo if self.choice.method == "feo" else presence_gradient
+        batches = self.classifier.tokenize(records).batches(self.classifier.device)
+        scores, logits = zip(*(method(self.classifier, batch) for batch in batches), strict=True)
+        rows = zip((row.cpu() for batch in scores for row in batch), records, strict=True)
+        # A row is as long as its batch's longest, and ends at the last unit that has a token.
+        own = [pad(row, (0, len(record.spans) - len(row))) for row, record in rows]
+        return torch.cat(logits).cpu(), own
+
     def features_at_work(self, person: Cohort) -> list[tuple[int, str, str, float]]:
         """The number, name, main field and effect of the strongest features for one person.
 
@@ -132,12 +162,13 @@ class Explainer:
         """
         from monosem.attribution.methods import trace
 
-        by_field, *_ = trace(*self._patients(person))
+        by_field, *_ = trace(*self._patients(person := person.by("word")))
+        (units,) = person.unit_names()
         effects, main = by_field.sum(0).tolist(), by_field.abs().argmax(0).tolist()
         ranked = sorted(np.flatnonzero(effects).tolist(), key=lambda f: -abs(effects[f]))
         narrow = [f for f in ranked[FEATURES:] if self.feature_names.get(f) != DIFFUSE]
         return [
-            (f, self.feature_names.get(f, ""), person.fields[main[f]].wording, effects[f])
+            (f, self.feature_names.get(f, ""), units[main[f]], effects[f])
             for f in ranked[:FEATURES] + narrow[:FEATURES]
         ]
 
@@ -158,8 +189,9 @@ class Explained:
     explainer: Explainer
     people: Cohort
     logits: Float[Tensor, "people classes"]
-    scores: Float[Tensor, "people fields"]
+    scores: Float[Tensor, "people fields"] | Sequence[Float[Tensor, " units"]]  # if they have notes
     unusual: pd.DataFrame  # id, field, value, problem, training
+    cells: pd.DataFrame  # the values before any sentence was cut from a note
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
@@ -171,22 +203,45 @@ class Explained:
 
     @cached_property
     def attributions(self) -> pd.DataFrame:
-        """A row a person and field: id, prediction, probability, field, value, attribution."""
+        """A row a person and field: id, prediction, probability, field, value, attribution.
+
+        A note has a row for each word or sentence, with its `start` and `end` in the cell.
+        """
         return self._rows(slice(None))
 
     def _rows(self, rows: slice) -> pd.DataFrame:
         people, values = self.predictions.iloc[rows], self.people.values.iloc[rows]
-        repeated = people.loc[people.index.repeat(values.shape[1])].reset_index(drop=True)
+        scores = list(self.scores[rows])
+        repeated = people.loc[people.index.repeat(list(map(len, scores)))].reset_index(drop=True)
+        attribution = torch.cat(scores).numpy()
+        if not self.people.has_notes:
+            field, value = np.tile(values.columns, len(values)), values.to_numpy().ravel()
+            return repeated.assign(field=field, value=value, attribution=attribution)
+        field, value, *ends = zip(*(u for id in values.index for u in self._units(id)), strict=True)
+        start, end = (pd.array(own, "Int64") for own in ends)
         return repeated.assign(
-            field=np.tile(values.columns, len(values)),
-            value=values.to_numpy().ravel(),
-            attribution=self.scores[rows].numpy().ravel(),
+            field=field, value=value, attribution=attribution, start=start, end=end
         )
+
+    def _units(self, id: str) -> Iterator[tuple[str, str, int | None, int | None]]:
+        """The field and text of each of a person's units and, in a note, its place in the cell."""
+        person, columns = self.people.select([id]), self.explainer.run.layout.fields
+        (record,), read, cells = person.records(), person.values.iloc[0], self.cells.loc[id]
+        notes = [f.name for f in person.fields if f.kind == "note" and read[f.name] != UNKNOWN]
+        places = {name: cut(cells[name], columns[name].cut).places.tolist() for name in notes}
+        texts = read.tolist()
+        for owner, (start, end) in zip(record.owners, record.cell_offsets(), strict=True):
+            name = person.fields[owner].name
+            at = (
+                (places[name][start], places[name][end - 1] + 1) if name in places else (None, None)
+            )
+            yield name, texts[owner][start:end], *at
 
     def csv(self) -> Iterator[str]:
         """`attributions` as CSV that is safe in a spreadsheet, a piece at a time."""
-        for start in range(0, len(self.people), PRINTED):
-            text = to_csv(self._rows(slice(start, start + PRINTED)))
+        size = NOTES_AT_ONCE if self.people.has_notes else PRINTED
+        for start in range(0, len(self.people), size):
+            text = to_csv(self._rows(slice(start, start + size)))
             yield text.partition("\n")[2] if start else text
 
     def warn(self) -> None:
@@ -215,10 +270,14 @@ class Explained:
             prediction=prediction,
             probability=float(probability),
             odds=float(all_log_odds(self.logits[row])[target]),
-            mean_odds=float(explainer.feo.odds_centre[target]),
+            mean_odds=torch.nan
+            if self.people.has_notes
+            else float(explainer.feo.odds_centre[target]),
             scores=self.scores[row].tolist(),
             adds_up=explainer.choice.method == "feo",
-            features=explainer.features_at_work(self.people.select([id])),
+            features=explainer.features_at_work(self.people.select([id]))
+            if explainer.sae
+            else None,
             # A report is passed on, and the ends of a range are two real people's values.
             unusual=unusual.assign(training="") if study.restricted else unusual,
         )

@@ -18,8 +18,10 @@ from monosem.run.manifest import FILE, Manifest
 from monosem.run.records import read_study
 
 _REBUILD = "Run `make book` again, with the same choices and without ONLY=."
+_VALIDATION = "tables/validation_scores.csv"
 # The others are defined in notebooks, where a reader may change them, and score tokens.
 METHODS = ("feo", "additive", "occlusion")
+NOTE_METHODS = ("feo", "presence")
 
 
 class FinishedRun:
@@ -106,17 +108,26 @@ class Choice:
 
 
 def choose_method(run: FinishedRun, task: str, method: str | None) -> Choice:
-    """The method asked for, or else the most faithful of `METHODS` on the validation patients."""
-    if method not in (None, *METHODS):
-        raise UserError(f"There is no method {method!r}. Choose from {', '.join(METHODS)}.")
-    scores = read_csv(run.read("tables/validation_scores.csv"))
+    """The method asked for, or else the most faithful of `METHODS` on the validation patients.
+
+    On notes, it is FEO unless another is asked for.
+    """
+    has_notes = run.study.cohorts["iid"].has_notes
+    offered, where = (NOTE_METHODS, " for notes") if has_notes else (METHODS, "")
+    if method not in (None, *offered):
+        raise UserError(f"There is no method {method!r}{where}. Choose from {', '.join(offered)}.")
+    method = method or ("feo" if has_notes else None)
+    if method == "presence" and _VALIDATION not in run:  # it needs nothing but the classifier
+        return Choice(method, "", f"Explained by {name(method)}. The run has not measured it yet.")
+    scores = read_csv(run.read(_VALIDATION))
     own = (scores.seed == run.seed) & (scores.task == task)
     each = scores[own & (scores.metric == "faithfulness")].groupby(["method", "route"], sort=False)
     ranked = each.value.agg(["mean", "count"]).sort_values("mean", ascending=False, kind="stable")
     chosen = next(key for key in ranked.index if key[0] in ([method] if method else METHODS))
     mean, count = ranked.loc[chosen]
+    whom = f"{'the words of ' * has_notes}{count:.0f} validation patients"
     about = (
-        f"Explained by {_called(*chosen)}, whose faithfulness on {count:.0f} validation patients "
+        f"Explained by {_called(*chosen)}, whose faithfulness on {whom} "
         f"is {number(mean)} (1 is perfect, and 0 is chance)."
     )
     if chosen != (best := ranked.index[0]):

@@ -11,7 +11,7 @@ from textwrap import shorten
 
 import pandas as pd
 
-from monosem.cohorts.study import Cohort, Study, check_limit
+from monosem.cohorts.study import Cohort, Record, Study, check_limit
 from monosem.errors import UserError
 from monosem.report.page import Html, captioned, say
 from monosem.report.tables import table
@@ -68,10 +68,10 @@ class Person:
     prediction: str
     probability: float
     odds: float
-    mean_odds: float  # over the training patients
+    mean_odds: float  # over the training patients; NaN on notes
     scores: list[float]
     adds_up: bool  # whether the method makes its scores sum to odds − mean_odds
-    features: list[tuple[int, str, str, float]]  # number, name, strongest field and effect
+    features: list[tuple[int, str, str, float]] | None  # number, name, strongest field and effect
     unusual: pd.DataFrame
 
 
@@ -85,15 +85,18 @@ def person_report(person: Person, method: str, study: Study) -> Html:
     (record,), classes = person.people.records(), person.people.classes
     text = heatmap(coloured(record.text, [span.end for span in record.spans], person.scores))
     found = f"{escape(person.prediction)}</b>, with probability {_chance(person.probability)}"
+    shown = _section(
+        "The record", captioned(text, "Green supports the prediction, and red opposes it.")
+    )
     parts = [
         Html(f"<h2>Report on {escape(person.people.values.index[0])}</h2>"),
         _notice(caution(study)),
         Html(f'<p class="ms-found">The model predicts <b>{found}.</p>'),
         _unusual(person),
-        _section("How the fields add up", _waterfall(person)),
-        _section(
-            "The record",
-            captioned(text, "Green supports the prediction, and red opposes it."),
+        *(
+            [shown, _section(f"The strongest {person.people.unit}s", _strongest(person, record))]
+            if record.has_notes
+            else [_section("How the fields add up", _waterfall(person)), shown]
         ),
         _section("The sparse autoencoder's features at work", _features(person)),
         Html("<footer>"),
@@ -129,14 +132,26 @@ def _waterfall(person: Person) -> Html:
     return captioned(drawn, caption)
 
 
+def _strongest(person: Person, record: Record) -> Html:
+    ranked = sorted(zip(record.spans, person.scores, strict=True), key=lambda s: -abs(s[1]))
+    rows = [(record.text[s.start : s.end].strip(" \r\n;"), signed(phi)) for s, phi in ranked[:BARS]]
+    caption = (
+        f"About how much the log-odds of {person.prediction} would fall if the "
+        f"{person.people.unit} were deleted. The scores do not add up to anything."
+    )
+    return table(pd.DataFrame(rows, columns=["Text", "Score"]), caption)
+
+
 def _features(person: Person) -> Html:
+    if person.features is None:
+        return say("The run has no sparse autoencoder yet.")
     if not person.features:
         return say("No feature moves this prediction.")
     rows = [(str(f), name, field, signed(effect)) for f, name, field, effect in person.features]
     frame = pd.DataFrame(rows, columns=["Feature", "Name", "Here, mostly on", "Effect"])
     caption = (
         "The features that most change the log-odds, by firing more or less than on a record of "
-        "typical values (Integrated Gradients). They are no breakdown of the bars above."
+        "typical values (Integrated Gradients). They are no breakdown of the scores above."
     )
     if not any(frame.Name):
         return table(frame.drop(columns="Name"), f"{caption} The run has no names for them.")
