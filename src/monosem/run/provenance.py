@@ -180,9 +180,9 @@ def sentences(manifest: Manifest, folder: Path) -> Iterator[str]:
         )
     if notes:
         yield (
-            f"An amortised explainer (FEO) learnt from {s.notes.queries:,} deletions for words, and "
-            f"as many for sentences. The regression on deletions had {s.notes.passes:,} passes. "
-            "Faithfulness was also measured by sentences, and with masking in the place of deletion."
+            f"An amortised explainer (FEO) learnt from {s.notes.queries:,} deletions of words, and "
+            f"as many of sentences. The regression on deletions had {s.notes.passes:,} passes. "
+            "Faithfulness was also measured by sentences, and by masking in the place of deletion."
         )
     if "tables/feo_curves.csv" in written:
         yield (
