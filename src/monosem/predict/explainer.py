@@ -26,6 +26,7 @@ from monosem.core.game import all_log_odds
 from monosem.core.progress import progress
 from monosem.errors import UserError
 from monosem.optimizers.feo import FEO, logits_and_feo
+from monosem.optimizers.feo_words import WordFEO
 from monosem.optimizers.queries import LookupTable
 from monosem.predict.finished import FinishedRun, choose_method
 from monosem.predict.reports import (
@@ -80,8 +81,6 @@ class Explainer:
         if not self.training.has_notes:
             self.feo = FEO.load(run.read(file("feo", f"model-{self.choice.feo_route}")))
         elif self.choice.method == "feo":
-            from monosem.optimizers.feo_words import WordFEO
-
             self._word_feo = WordFEO.load(run.read(file(f"feo-{unit}")))
         if self.choice.method == "additive":
             self._lookup = LookupTable.load(run.read(file("feo", "model-lookup")))
@@ -217,11 +216,10 @@ class Explained:
         if not self.people.has_notes:
             field, value = np.tile(values.columns, len(values)), values.to_numpy().ravel()
             return repeated.assign(field=field, value=value, attribution=attribution)
-        field, value, *ends = zip(*(u for id in values.index for u in self._units(id)), strict=True)
-        start, end = (pd.array(own, "Int64") for own in ends)
-        return repeated.assign(
-            field=field, value=value, attribution=attribution, start=start, end=end
-        )
+        found = [unit for id in values.index for unit in self._units(id)]
+        units = pd.DataFrame(found, columns=["field", "value", "start", "end"])
+        units.insert(2, "attribution", attribution)
+        return repeated.join(units.astype({"start": "Int64", "end": "Int64"}))
 
     def _units(self, id: str) -> Iterator[tuple[str, str, int | None, int | None]]:
         """The field and text of each of a person's units and, in a note, its place in the cell."""
@@ -231,11 +229,11 @@ class Explained:
         places = {name: cut(cells[name], columns[name].cut).places.tolist() for name in notes}
         texts = read.tolist()
         for owner, (start, end) in zip(record.owners, record.cell_offsets(), strict=True):
-            name = person.fields[owner].name
-            at = (
-                (places[name][start], places[name][end - 1] + 1) if name in places else (None, None)
-            )
-            yield name, texts[owner][start:end], *at
+            name, text = person.fields[owner].name, texts[owner][start:end]
+            if name in places:
+                yield name, text, places[name][start], places[name][end - 1] + 1
+            else:
+                yield name, text, None, None
 
     def csv(self) -> Iterator[str]:
         """`attributions` as CSV that is safe in a spreadsheet, a piece at a time."""
