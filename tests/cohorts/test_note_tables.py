@@ -244,3 +244,11 @@ def test_a_table_of_one_column_is_not_split_at_its_semicolons(notes, load_table,
     pd.DataFrame({"note": new}).to_csv(tmp_path / "new.csv", index=False)
     values = read_new_people(tmp_path / "new.csv", study.cohorts["iid"], Layout(**study.layout))
     assert values.note.tolist() == new
+
+
+def test_a_mistaken_column_quotes_no_note(notes, tmp_path, load_file):
+    notes[["note", "Group"]].to_csv(tmp_path / "notes.csv")
+    for label in ("Diagnosis", "note"):
+        with pytest.raises(UserError, match="no column|classes") as caught:
+            load_file("notes.csv", label)
+        assert "Zq" not in str(caught.value)

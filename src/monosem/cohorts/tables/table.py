@@ -68,7 +68,8 @@ class Table:
 
     def lacks(self, names: Sequence[str], fix: str = "") -> UserError:
         """The error for columns that are absent."""
-        has = ", ".join(repr(name[:40]) for name in self.cells.columns[:30])
+        shown = (_quotable(name)[:40] for name in self.cells.columns[:30])
+        has = ", ".join(map(repr, shown))
         return UserError(
             f"{self.path} has no column {' or '.join(map(repr, names))}. Check the name and the "
             f"file. Its columns are: {has}.{fix}"
@@ -80,7 +81,7 @@ class Table:
             cell = self.column(name)[line := wrong.idxmax()]
             if self.origins is not None:
                 line = self.origins.get(self.header(name), {}).get(line, line)
-            cell = cell if len(cell) <= _QUOTABLE else "…"  # it may be a note
+            cell = _quotable(cell)
             problem = problem.replace("{cell}", quoted(cell))
             raise UserError(f"{self.path}, column {name!r}, line {line}: {cell!r} {problem}")
 
@@ -89,6 +90,11 @@ class Table:
         if (again := ids.duplicated()).any():
             first = (ids == ids[again.idxmax()]).idxmax()
             self.refuse(name, again, f"is also on line {first}{fix}")
+
+
+def _quotable(cell: str) -> str:
+    """A long cell may be a note, which no message shows."""
+    return cell if len(cell) <= _QUOTABLE else "…"
 
 
 def read_table(
