@@ -5,7 +5,7 @@ zero hides the token as deleting it does, but for its position. To make up for t
 position is taken to be the weight that comes before it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
@@ -64,10 +64,10 @@ def weighted_tail(classifier: Classifier, tokens: Tokens, h: States, m: Weights)
     return classifier.at(classifier.depth).tail(torch.lerp(mean[:, None], h, m[..., None]), tokens)
 
 
-def drift(table: Float[Tensor, "positions width"], places: Tensor, reach: float) -> States:
+def drift(table: Float[Tensor, "positions width"], places: Tensor) -> States:
     """dP/dt at these places: the slope of a line through the position embeddings around each."""
     t = torch.arange(len(table)).to(table)
-    distance = (t[: int(places.max()) + 1, None] - t) / reach
+    distance = (t[: int(places.max()) + 1, None] - t) / REACH
     opening = t <= places.flatten()[0]  # the first token's is unlike the rest
     near = (-distance.square() / 2).masked_fill(opening, -torch.inf).softmax(1)
     offset = t - (near @ t)[:, None]
@@ -77,7 +77,7 @@ def drift(table: Float[Tensor, "positions width"], places: Tensor, reach: float)
 class Slopes(NamedTuple):
     """What the two passes find."""
 
-    parts: Float[Tensor, "n tokens parts"]  # of ∂f/∂m: by each head, the pooling and each reach
+    parts: Float[Tensor, "n tokens parts"]  # of ∂f/∂m: by each head, the pooling and the drift
     field: Int[Tensor, "n tokens"]
     states: States
     logits: Logits
@@ -90,7 +90,7 @@ def slopes(
     tokens: Tokens,
     x: States | None = None,
     target: Target = None,
-    reaches: Sequence[float] = (),
+    plain: bool = False,
 ) -> Slopes:
     """∂f/∂m at m = 1, by each way in which a token counts."""
     if x is not None:
@@ -105,7 +105,7 @@ def slopes(
 
     with ExitStack() as changes:
         attention = changes.enter_context(present(windows.split(m)))
-        if reaches and isinstance(table, nn.Embedding):  # relative positions do not drift
+        if not plain and isinstance(table, nn.Embedding):  # relative positions do not drift
             changes.enter_context(table.register_forward_hook(positions))
         if x is not None:
             hook = embeddings.register_forward_hook(
@@ -120,10 +120,8 @@ def slopes(
     pooling, *found = torch.autograd.grad(odds.sum(), [pooled, *attention.biases, *looked_up[1:]])
     heads = windows.join(torch.cat(found[: len(attention.biases)], 1)[:, :, 0].mT)
     parts = [heads, pooling[..., None]]
-    for reach in reaches if looked_up else ():
-        moved = (found[-1] * drift(embeddings.position_embeddings.weight, looked_up[0], reach)).sum(
-            -1
-        )
+    if looked_up:
+        moved = (found[-1] * drift(embeddings.position_embeddings.weight, looked_up[0])).sum(-1)
         parts.append(windows.join(moved.sum(1, keepdim=True) - moved.cumsum(1))[..., None])
     return Slopes(torch.cat(parts, -1), tokens.field, h.detach(), logits.detach(), odds.detach())
 
@@ -146,5 +144,5 @@ def presence_gradient(
     f is the log-odds of `target`, by default each row's predicted class. `x` replaces the
     embeddings of some copies of one record. `plain` leaves every token at its position.
     """
-    found = slopes(classifier, tokens, x, target, () if plain else (REACH,))
+    found = slopes(classifier, tokens, x, target, plain)
     return unit_sums(found.parts.sum(-1), found.field), found.logits
