@@ -1,4 +1,7 @@
-"""`python -m benchmarks [NAME ...]`: print each comparison as a row of a Markdown table."""
+"""`python -m benchmarks [NAME ...]`: print each comparison as a row of a Markdown table.
+
+`python -m benchmarks text [FOLDER]` prints the tables on free text instead. It takes over an hour.
+"""
 
 import sys
 from importlib import import_module
@@ -6,8 +9,10 @@ from importlib import import_module
 NAMES = ["attribution", "stability", "sae", "maps", "fine_tuning", "explain", "growth", "start"]
 
 wanted = sys.argv[1:] or NAMES
+if wanted[0] == "text":
+    sys.exit(import_module("benchmarks.text.tables").main(*wanted[1:]))
 if unknown := set(wanted) - set(NAMES):
-    sys.exit(f"There is no benchmark {min(unknown)!r}. Choose from {', '.join(NAMES)}.")
+    sys.exit(f"There is no benchmark {min(unknown)!r}. Choose text, or from {', '.join(NAMES)}.")
 
 print("| Work | Against | Seconds | Ratio | Target | Peak MB | Results |\n" + "|---" * 7 + "|")
 disagreements = 0
