@@ -78,7 +78,7 @@ def undisturbed() -> Iterator[None]:
             torch.enable_grad(),
             torch.autocast("cpu", enabled=False),
             torch.autocast(device, enabled=False),
-            torch.random.fork_rng(devices=[]),
+            torch.random.fork_rng(range(torch.cuda.device_count() * torch.cuda.is_initialized())),
         ):
             yield
     finally:

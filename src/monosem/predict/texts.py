@@ -1,8 +1,9 @@
 """Any text classifier's predictions, with a score for each word or sentence."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -27,6 +28,8 @@ from monosem.core.files import write_text
 from monosem.core.progress import progress
 from monosem.core.seeds import derive
 from monosem.errors import UserError
+from monosem.optimizers.feo_words import SUBSETS as FEO_SUBSETS
+from monosem.optimizers.feo_words import WordFEO, fit_word_feo
 from monosem.predict.highlights import STYLE, check_page, highlighted, page_file, reading_guide
 from monosem.predict.models import TextModel, text_model, undisturbed
 from monosem.report.page import Html
@@ -38,7 +41,7 @@ METHODS = {
     "integrated_gradients": 40,
     "occlusion": None,
     "regression": 500,
-    "feo": 6_000,
+    "feo": 3_000,
 }
 BY_PRESENCE = ("presence", "feo")
 AT_ONCE = 128  # texts whose words and tokens are held at a time
@@ -89,8 +92,8 @@ class TextExplainer:
                 own = self.model.classifier
                 with refusing("The model", "has attention that only the other methods can explain"):
                     presence_gradient(own, own.tokenize([note_record("no pain")]).to(own.device))
-        self._corpus: list[str] = []
-        self._fitted: dict[int | None, Callable[..., tuple[Tensor, Tensor]]] = {}
+        self._corpus, self._chosen = list[str](), False  # FEO's texts, and whether `fit` gave them
+        self._fitted: dict[int | None, WordFEO] = {}
 
     def __repr__(self) -> str:
         return f"<TextExplainer by {self.method}, for each {self.unit}>"
@@ -101,7 +104,7 @@ class TextExplainer:
             raise UserError(f'{self.method} needs no fitting. Only method="feo" does.')
         own = _named(texts)
         self._lengths(own)
-        self._corpus, self._fitted = list(own), {}
+        self._corpus, self._chosen, self._fitted = list(own), True, {}
         return self
 
     def explain(
@@ -112,7 +115,7 @@ class TextExplainer:
         # Texts of like length share a batch, and so need little padding.
         order, strings = np.argsort(-self._lengths(own), stable=True), list(own)
         results: dict[int, Result] = {}
-        if self.method == "feo" and not self._corpus:
+        if self.method == "feo" and not (self._fitted or self._chosen):
             self._corpus = strings
         with undisturbed():
             outputs = self._outputs(strings, order, chosen)
@@ -194,14 +197,13 @@ class TextExplainer:
             else:
                 yield word_integrated_gradients(*asked, self.passes // 2), logits
 
-    def _feo(self, classifier: Classifier, output: int | None) -> Callable[..., Any]:
-        from monosem.optimizers.feo_words import fit_word_feo
-
+    def _feo(self, classifier: Classifier, output: int | None) -> WordFEO:
         if output not in self._fitted:
-            # It cannot ask about more texts than it has passes.
-            some = sorted(set(self._corpus), key=lambda text: derive(self.seed, text))
-            records = [note_record(text).by(self.unit) for text in some[: self.passes]]
-            self._fitted[output] = fit_word_feo(classifier, records, self.seed, queries=self.passes)
+            # Only as many as it can ask about, in an order that is not the caller's.
+            shuffled = sorted(set(self._corpus), key=lambda t: (derive(self.seed, t), t))
+            records = (note_record(text).by(self.unit) for text in shuffled)
+            some = islice((r for r in records if len(r.spans) > 1), self.passes // FEO_SUBSETS + 1)
+            self._fitted[output] = fit_word_feo(classifier, [*some], self.seed, self.passes)
         return self._fitted[output]
 
 
