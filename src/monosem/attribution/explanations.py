@@ -93,6 +93,7 @@ class Explanations:
         """Some of the patients."""
         return replace(
             self,
+            has_notes=self.has_notes,
             patients=tuple(self.patients[row] for row in rows.tolist()),
             scores={key: scores[rows].to(device) for key, scores in self.scores.items()},
             **{name: tensor[rows].to(device) for name, tensor in self._tensors().items()},

@@ -112,7 +112,7 @@ def record_lengths(fields: Sequence[Field], values: pd.DataFrame) -> pd.Series:
 
 def write_record(fields: Sequence[Field], values: Iterable[str]) -> Record:
     """Text of the form `age 71; sex female;`. A note is written as it is, on lines of its own."""
-    text, spans, owners, starts, cells = "", list[Span](), [], set(), []
+    text, spans, owners, starts, cells = "", list[Span](), list[int](), set(), []
     for number, (own, value) in enumerate(zip(fields, values, strict=True)):
         start, is_note = spans[-1].end if spans else 0, own.kind == "note"
         starts.add(len(spans))

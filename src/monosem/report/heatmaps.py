@@ -109,7 +109,8 @@ def class_profiles(
     For notes, the fields are those of the `words` that weigh most by the first method.
     """
     people = people.select(list(explained.patients))
-    labels, tables, fields = people.labels.rename("class"), [], [f.name for f in people.fields]
+    labels, fields = people.labels.rename("class"), [field.name for field in people.fields]
+    tables: list[pd.DataFrame] = []
     names = people.unit_names() if people.has_notes else []
     for method, route in keys:
         phi = explained.by_field(explained.scores[method, route])[:, 0]
