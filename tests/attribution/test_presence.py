@@ -10,7 +10,7 @@ import torch
 from torch.nn.functional import pad
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification
 
-from monosem.attribution.presence import presence_gradient, present, weighted_tail
+from monosem.attribution.presence import presence_gradient, present, unsaturated, weighted_tail
 from monosem.classifier.encoders import eager_attention, load_tokenizer
 from monosem.classifier.model import Classifier, GivenHead, MeanHead
 from monosem.cohorts.study import note_record
@@ -88,6 +88,24 @@ def test_the_gradient_equals_finite_differences(kind, given):
         close(scores[:, unit], (up - down) / 2e-2, rtol=1e-3)
 
 
+@pytest.mark.parametrize("bias", [False, True])
+def test_layer_norm_keeps_its_value_and_has_the_slope_of_half_its_scaling(bias):
+    torch.manual_seed(0)
+    norm, x = torch.nn.LayerNorm(6, bias=bias).double(), torch.randn(6, dtype=torch.float64)
+    for weight in norm.parameters():
+        torch.nn.init.normal_(weight)
+
+    def half_scaled(z):
+        now, before = ((v.var(correction=0) + norm.eps).sqrt() for v in (z, x))
+        return norm.weight * (z - z.mean()) / (now * before).sqrt()
+
+    with unsaturated():
+        y = norm(z := x.clone().requires_grad_())
+    assert torch.equal(y, norm(x))
+    found = torch.stack([torch.autograd.grad(entry, z, retain_graph=True)[0] for entry in y])
+    close(found, torch.autograd.functional.jacobian(half_scaled, x))
+
+
 def test_a_patch_with_a_weight_of_zero_is_as_good_as_absent():
     sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
     torch.manual_seed(0)
@@ -100,8 +118,9 @@ def test_a_patch_with_a_weight_of_zero_is_as_good_as_absent():
 
 
 @pytest.mark.parametrize("kind", ["bert", "roberta", "distilbert", "albert", "electra", "mpnet"])
-def test_later_tokens_move_up_as_a_sentence_fades(kind):
+def test_later_tokens_move_up_as_a_sentence_fades(kind, monkeypatch):
     """Where the embeddings of the positions lie on a line, a fraction of a place is defined."""
+    monkeypatch.setattr("monosem.attribution.presence.HELD", 0)
     classifier = deepcopy(tiny(kind, False, torch.float64))
     table = classifier.encoder.embeddings.position_embeddings
     line = table.weight[5].clone() / 4

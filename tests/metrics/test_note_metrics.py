@@ -1,20 +1,29 @@
 """What the book measures on notes, whose numbers of units differ."""
 
+import re
 from dataclasses import replace
 
 import pandas as pd
 import pytest
 import torch
+from notes import CLASSES, invented_notes
 from scipy.stats import pearsonr
 from toys import toy_classifier, toy_sae
 
-from monosem.attribution import explain, integrated_gradients, transmm
+from monosem.attribution import (
+    explain,
+    integrated_gradients,
+    presence_gradient,
+    random_control,
+    transmm,
+)
 from monosem.attribution.patient import fit_reference
+from monosem.classifier import Classifier, fine_tune
 from monosem.classifier.activations import activations
 from monosem.cohorts.study import Cohort, Field, note_record
 from monosem.metrics import METRICS, expert_precision, remove_units, score_table
 from monosem.sae import name_by_words, purity, vocabulary, word_evidence
-from monosem.settings import AttributionSettings, FaithfulnessSettings
+from monosem.settings import AttributionSettings, ClassifierSettings, FaithfulnessSettings
 
 NOTES = [
     "He is well. She has fever. It rains.",
@@ -83,6 +92,30 @@ def test_agreement_with_experts_is_the_precision_at_each_marked_sentence(classif
     found = expert_precision(own, replace(people, labels=labels, evidence=evidence))
     # The marked sentence ranks second. The next note has none, and the last is misclassified.
     assert found["first", "input"].nan_to_num(-1).tolist() == [0.5, -1, -1]
+
+
+def test_the_presence_gradient_finds_planted_sentences_and_noise_does_not():
+    notes = invented_notes(600, sentences=8)
+    people = cohort_of(list(notes.note))
+    spans = [
+        [tuple(map(int, pair)) for pair in re.findall(r"(\d+)-(\d+)", e)] for e in notes.evidence
+    ]
+    ids = people.labels.index
+    labels, evidence = notes.label.set_axis(ids), pd.Series(spans, ids)
+    people = replace(people, classes=CLASSES, labels=labels, evidence=evidence).by("sentence")
+    train, test = people.select(ids[:540]), people.select(ids[540:])
+    classifier = Classifier.untrained("tiny-modernbert", train, seed=0).cpu()
+    training = ClassifierSettings(epochs=1, min_steps=100, learning_rate=3e-3, checks=1)
+    fine_tune(classifier, train, None, training, seed=0)
+    methods = {
+        ("presence", "input"): lambda p: presence_gradient(p.classifier, p.tokens)[0],
+        ("random", "input"): random_control,
+    }
+    reference = fit_reference(classifier, test, SETTINGS, 0)
+    explained = explain(test, methods, classifier, None, reference, SETTINGS.alone(), 0)
+    presence, noise = expert_precision(explained, test).values()
+    assert presence.isfinite().sum() >= 25
+    assert presence.nanmean() > 0.85 and noise.nanmean() < 0.6
 
 
 def test_a_feature_is_named_by_its_shared_words_and_never_by_a_rare_one():

@@ -3,16 +3,19 @@
 Each token has a weight m. Attention reads it m times as much, and so does the pooling. A weight of
 zero hides the token as deleting it does, but for its position. To make up for that, a token's
 position is taken to be the weight that comes before it.
+
+Where a model is sure, LayerNorm scales any further evidence away, and the exact slope of the
+decisive words is zero or even negative. So the backward pass sees only half of that scaling.
 """
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import Any, NamedTuple
 
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
-from torch.nn.functional import pad, scaled_dot_product_attention, softmax
+from torch.nn.functional import layer_norm, pad, scaled_dot_product_attention, softmax
 from torch.overrides import TorchFunctionMode
 
 from monosem.classifier.model import Classifier, Logits, States, content_mean
@@ -22,6 +25,7 @@ from monosem.core.game import all_log_odds
 Weights = Float[Tensor, "#n tokens"]
 Scores = Float[Tensor, "n units"]
 Target = int | Int[Tensor, " n"] | None
+HELD = 0.5  # of each LayerNorm's scale, which the backward pass takes as constant
 REACH = 64  # positions: finer ripples tell neighbours apart, and cancel when a whole passage moves
 
 
@@ -54,6 +58,20 @@ class present(TorchFunctionMode):
         column = self._bias(k).mT / scale
         wider = pad(q, (0, 1), value=1), torch.cat([k, column], -1), pad(v, (0, 1))
         return scaled_dot_product_attention(*wider, *given, scale=scale, **named)[..., :-1]
+
+
+class unsaturated(TorchFunctionMode):
+    """Within this context, LayerNorm gives x / σ as ever, with the gradient of x / σ^(1 − HELD)."""
+
+    def __torch_function__(
+        self, function: Callable[..., Any], _: Any, given: Any = (), named: Any = None
+    ) -> Any:
+        y = function(*given, **named or {})
+        if function is not layer_norm or not given[0].requires_grad:
+            return y
+        log_sigma = (given[0].var(-1, correction=0, keepdim=True) + named["eps"]).log() / 2
+        scaled = y if named["bias"] is None else y - named["bias"]
+        return y + scaled.detach() * (HELD * (log_sigma - log_sigma.detach()))
 
 
 def weighted_tail(classifier: Classifier, tokens: Tokens, h: States, m: Weights) -> Logits:
@@ -104,6 +122,8 @@ def slopes(
         return looked_up[1]
 
     with ExitStack() as changes:
+        if not plain:
+            changes.enter_context(unsaturated())
         attention = changes.enter_context(present(windows.split(m)))
         if not plain and isinstance(table, nn.Embedding):  # relative positions do not drift
             changes.enter_context(table.register_forward_hook(positions))
@@ -113,8 +133,8 @@ def slopes(
             )
             changes.enter_context(hook)
         h = classifier.at(classifier.depth).hidden(tokens)
-    pooled = m.clone()
-    logits = weighted_tail(classifier, tokens, h, pooled)
+    with nullcontext() if plain else unsaturated():
+        logits = weighted_tail(classifier, tokens, h, pooled := m.clone())
     rows = torch.arange(len(m), device=m.device)
     odds = all_log_odds(logits)[rows, logits.argmax(1) if target is None else target]
     pooling, *found = torch.autograd.grad(odds.sum(), [pooled, *attention.biases, *looked_up[1:]])
@@ -142,7 +162,7 @@ def presence_gradient(
     """∂f/∂m at m = 1, summed over each unit's tokens, and the logits.
 
     f is the log-odds of `target`, by default each row's predicted class. `x` replaces the
-    embeddings of some copies of one record. `plain` leaves every token at its position.
+    embeddings of some copies of one record. `plain` gives the exact slope, at fixed positions.
     """
     found = slopes(classifier, tokens, x, target, plain)
     return unit_sums(found.parts.sum(-1), found.field), found.logits
