@@ -33,9 +33,10 @@ def _address(address: str | None) -> str | None:
     return address
 
 
-Cohort = Annotated[str, typer.Option(help="simulated, nhanes, adni, or a study file.")]
+Cohort = Annotated[str, typer.Option(help="simulated, nhanes, hallmarks, adni, or a study file.")]
 Data = Annotated[
-    Path | None, typer.Option(help="The folder of the NHANES or ADNI files.", callback=_home)
+    Path | None,
+    typer.Option(help="The folder of the NHANES, Hallmarks or ADNI files.", callback=_home),
 ]
 Images = Annotated[
     Path | None,
@@ -188,8 +189,9 @@ def explain(
     task: Annotated[str, typer.Option(help="binary, three_class or multi_class.")] = "binary",
     method: Annotated[
         str | None,
-        typer.Option(help="feo, additive or occlusion, if not the run's most faithful of them."),
+        typer.Option(help="feo, additive or occlusion. For a run on notes, feo or presence."),
     ] = None,
+    unit: Annotated[str, typer.Option(help="word or sentence, for a run on notes.")] = "word",
     id: Annotated[str | None, typer.Option(help="The column that names each person.")] = None,
     decimal: Annotated[str | None, typer.Option(help="point or comma, for 1.234.")] = None,
     date_order: Annotated[
@@ -217,7 +219,7 @@ def explain(
     from monosem.predict.explainer import Explainer
     from monosem.predict.reports import caution
 
-    explainer = Explainer(finished, task, method)
+    explainer = Explainer(finished, task, method, unit)
     print(explainer.choice.about, caution(finished.study), sep="\n", file=sys.stderr)
     explained = explainer.explain_values(people)
     if html:
