@@ -40,7 +40,7 @@ def cohort_of(*lengths):
         ("doesn't self-harm (yet)", ["doesn't", "self-harm", "(", "yet", ")"]),
         ("fever.cough/pain", ["fever", ".", "cough", "/", "pain"]),
         ("头痛 ok हिन्दी 👩‍⚕️", ["头", "痛", "ok", "हिन्दी", "👩‍⚕️"]),
-        (" \n\u200b", []),
+        (" \n\u200b\ufffd", []),
     ],
 )
 def test_words(text, expected):

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from notes import SIGNS, invented_notes, surname
 
-from monosem.cohorts.disclosure import made_up, shared_words, stand_in
+from monosem.cohorts.disclosure import RULE, made_up, shared_words, stand_in
 from monosem.cohorts.notes import words
 from monosem.cohorts.study import summary
 from monosem.cohorts.tables.evidence import spans_in
@@ -191,6 +191,14 @@ def test_a_word_is_shared_by_eight_people_and_a_pasted_note_counts_once(notes, l
     shared = shared_words(load_table(notes.drop(columns="evidence")).cohorts["iid"])
     assert {"eight", "seen"} <= shared
     assert not shared & {"seven", "pasted", surname(0).casefold()}
+
+
+def test_a_name_or_number_in_one_persons_many_notes_is_not_shared(notes, load_table):
+    notes.loc[:29, "note"] += " Mr Zqabcx (ZQABCX, no. 7319) limps."
+    people = load_table(notes.drop(columns="evidence")).cohorts["iid"]
+    with RULE.set_to(True):
+        assert shared_words(people) & {"zqabcx", "7319", "limps"} == {"limps"}
+    assert "zqabcx" not in " ".join(made_up(people, 0).values.note)
 
 
 def test_made_up_notes_have_shared_words_in_an_order_that_nobody_wrote(notes, load_table):

@@ -21,7 +21,7 @@ from monosem.attribution.patient import fit_reference
 from monosem.classifier import Classifier, fine_tune
 from monosem.classifier.activations import activations
 from monosem.cohorts.study import Cohort, Field, note_record
-from monosem.metrics import METRICS, expert_precision, remove_units, score_table
+from monosem.metrics import METRICS, agreement, expert_precision, remove_units, score_table
 from monosem.sae import name_by_words, purity, vocabulary, word_evidence
 from monosem.settings import AttributionSettings, ClassifierSettings, FaithfulnessSettings
 
@@ -64,6 +64,18 @@ def test_no_metric_depends_on_the_other_notes(classifier, unit):
     alone = pd.concat([values(people.select([person])) for person in people.labels.index])
     assert alone.notna().mean() > 0.9
     pd.testing.assert_series_equal(values(people).sort_index(), alone.sort_index())
+
+
+def test_a_note_of_one_word_leaves_the_methods_agreement_defined(classifier):
+    among, without = (explained_by(classifier, cohort_of(n)) for n in ([*NOTES, "Ill"], NOTES))
+    pd.testing.assert_frame_equal(agreement(among, "position"), agreement(without, "position"))
+
+
+def test_scores_of_words_stay_theirs_when_there_are_as_many_tokens(classifier):
+    explained = explained_by(classifier, cohort_of(["He is well"]))
+    explained = replace(explained, field=torch.tensor([[0, 2, 2]]))  # a word with no token
+    key, phi = ("own", "input"), torch.tensor([[[1.0, 0, 4]]])
+    assert explained.with_scores({key: phi}, [key]).scores[key][0, 0].tolist() == [1, 2, 2]
 
 
 def test_faithfulness_is_that_of_deleting_the_words_from_the_text(classifier):

@@ -71,9 +71,12 @@ def test_a_saved_network_gives_the_same_scores(classifier, feo):
     torch.testing.assert_close(again, feo(classifier, tokens)[0].expand(2, -1), atol=1e-5, rtol=0)
 
 
-def test_texts_with_nothing_to_delete_are_refused(classifier):
-    with pytest.raises(UserError, match="several words or sentences"):
-        fit_word_feo(classifier, [note_record(""), TEST[0].by("sentence")], 0)
+def test_texts_of_one_unit_leave_it_the_presence_gradient_and_empty_ones_are_refused(classifier):
+    feo = fit_word_feo(classifier, [note_record(""), TEST[0].by("sentence")], 0)
+    tokens = classifier.tokenize(TEST)
+    torch.testing.assert_close(feo(classifier, tokens), presence_gradient(classifier, tokens))
+    with pytest.raises(UserError, match="a text that has words"):
+        fit_word_feo(classifier, [note_record("")], 0)
 
 
 def test_it_stays_the_gradient_if_no_deletion_matters(classifier):

@@ -304,10 +304,10 @@ def test_feo_is_fitted_once_and_then_reads_new_texts(bert, monkeypatch):
     assert abs(again.attribution - scores(bert, "walks at home")).max() > 1e-5
 
 
-def test_feo_needs_a_text_of_several_units_and_is_fitted_to_each_label():
+def test_feo_needs_words_and_is_fitted_to_each_label():
     explainer = TextExplainer(loaded(problem_type="regression"), "sentence", "feo", passes=8)
-    with pytest.raises(UserError, match="several words or sentences"):
-        explainer.explain("no pain")
+    with pytest.raises(UserError, match="a text that has words"):
+        explainer.explain("")
     assert [len(explainer.explain(NOTES, label).attributions) for label in (0, 2)] == [4, 4]
 
 

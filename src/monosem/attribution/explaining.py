@@ -37,6 +37,7 @@ class Method:
     score: Any = None  # None for a method whose scores are made elsewhere
     whose: Literal["paper", "monosem", "rival", "control", "reader"] = "reader"
     signed: bool = True  # whether a score tells support from opposition
+    by_unit: bool = False  # whether it scores a note's words or sentences, and not its tokens
 
     def __call__(self, given: Site | Patient) -> Tensor:
         return self.score(given)
@@ -51,7 +52,7 @@ def random_control(patient: Patient) -> Float[Tensor, "points content"]:
 
 def constant_control(patient: Patient) -> Float[Tensor, "points content"]:
     """The first field, for everybody."""
-    first = (patient.field == 0).float()
+    first = (patient.field == patient.field[0]).float()
     return (first / first.sum()).repeat(len(patient.points), 1)
 
 
@@ -88,7 +89,8 @@ def _explained(
         scores={},
         has_notes=bool(patient.record and patient.record.has_notes),
     )
-    return alone.with_scores({key: phi.detach().cpu()[None] for key, phi in found.items()})
+    by_unit = [key for key in found if getattr(methods.get(key), "by_unit", False)]
+    return alone.with_scores({key: phi.detach().cpu()[None] for key, phi in found.items()}, by_unit)
 
 
 def _scores(patient: Patient, methods: Methods, routes: Collection[str]) -> dict[Key, Tensor]:

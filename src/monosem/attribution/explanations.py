@@ -59,21 +59,26 @@ class Explanations:
         """Each method's scores for the patients' own records."""
         return {key: self.by_field(scores[:, :1])[:, 0] for key, scores in self.scores.items()}
 
-    def with_scores(self, scores: Mapping[Key, Tensor]) -> "Explanations":
+    def with_scores(
+        self, scores: Mapping[Key, Tensor], of_fields: Collection[Key] = ()
+    ) -> "Explanations":
         """The same patients, with these scores instead, of their tokens or of their fields.
 
         A field's score is shared equally among its value's tokens. Absent points are undefined.
+        The shape tells which is meant, but a note may have as many words as tokens: `of_fields`
+        settles that.
         """
-        return replace(self, scores={key: self._on_tokens(key, s) for key, s in scores.items()})
+        spread = {key: self._on_tokens(key, s, key in of_fields) for key, s in scores.items()}
+        return replace(self, scores=spread)
 
-    def _on_tokens(self, key: Key, phi: Tensor) -> Scores:
+    def _on_tokens(self, key: Key, phi: Tensor, of_fields: bool) -> Scores:
         sizes = {"tokens": self.field.shape[1], "fields": self.has_field.shape[1]}
         if phi.ndim != 3 or phi.shape[-1] not in sizes.values():
             raise UserError(
                 f"The method {key[0]!r} returned shape {tuple(phi.shape[1:])}. It must return a "
                 f"row a point, of {sizes['tokens']} tokens or {sizes['fields']} fields."
             )
-        if phi.shape[-1] != sizes["tokens"]:
+        if of_fields or phi.shape[-1] != sizes["tokens"]:
             places, values = self.field.clamp(min=0), self.is_value.to(phi.dtype)
             counts = torch.zeros_like(phi[:, 0]).scatter_add(1, places, values)
             shares = (phi / counts[:, None]).take_along_dim(places[:, None], 2)

@@ -171,17 +171,23 @@ def _filler(length: str) -> str:
 
 def shared_words(people: Cohort) -> frozenset[str]:
     """The case-folded words that pages may show: those in the notes of more than 7 people."""
-    return frozenset(_users(people))
+    return frozenset(_users(people, RULE.holds))
 
 
-def _users(people: Cohort) -> dict[str, int]:
-    """How many people use each shared word. A note that was pasted for several counts once."""
+def _users(people: Cohort, strict: bool = True) -> dict[str, int]:
+    """How many people use each shared word. A note that was pasted for several counts once.
+
+    Many rows may be about one person, whose name or number they then share. So a word that has a
+    capital or a digit does not count, if `strict`.
+    """
     names = [field.name for field in people.fields if field.kind == "note"]
     met, users = {UNKNOWN}, Counter[str]()
     for notes in people.values[names].to_numpy(dtype=object):
         new = {key: note for note in notes if (key := value_key(note)) not in met}
         met.update(new)
-        users.update({note[a:b].casefold() for note in new.values() for a, b in words(note)})
+        used = {note[a:b] for note in new.values() for a, b in words(note)}
+        plain = (w for w in used if w == w.lower() and not any(map(str.isdigit, w)))
+        users.update({word.casefold() for word in (plain if strict else used)})
     return {word: n for word, n in users.items() if n > HIDDEN}
 
 

@@ -7,7 +7,7 @@ _ALONE = r"\p{Han}\p{Hiragana}\p{Katakana}"
 _LETTERS = rf"[^\W{_ALONE}]+"
 _WORD = regex.compile(
     rf"[{_ALONE}]\p{{M}}*|{_LETTERS}(?:(?:['’-]|(?<=\d)[.,/:](?=\d)){_LETTERS})*"
-    r"|(?:(?=[^\w\s\p{Cc}\p{Cf}])\X)+"
+    r"|(?:(?=[^\w\s\p{Cc}\p{Cf}\p{Co}\ufffd])\X)+"
 )
 _SHORT = "dr|mr|mrs|ms|prof|st|vs|approx|fig|al|cf|pt|pts"
 _SENTENCE_END = regex.compile(

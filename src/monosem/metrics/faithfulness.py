@@ -151,7 +151,7 @@ def agreement(explained: Explanations, route: str) -> pd.DataFrame:
     each = (
         own[:, present] for own, present in zip(phi.unbind(1), explained.has_field, strict=True)
     )
-    r = torch.stack([pearson(own[:, None], own[None]) for own in each]).mean(0)
+    r = torch.stack([pearson(own[:, None], own[None]) for own in each]).nanmean(0)
     return pd.DataFrame(r.numpy(), index=list(own), columns=list(own))
 
 

@@ -112,9 +112,10 @@ def fit_word_feo(
 ) -> WordFEO:
     """A network fitted to this many deletions, of the words or the sentences that are the spans."""
     draws = generator(seed, "word FEO")
-    usable = [record for record in records if len(record.spans) > 1]
+    # Texts of one unit teach nothing. If there are no others, FEO stays the presence gradient.
+    usable = [r for r in records if r.spans[1:]] or [r for r in records if r.spans][:PROBE]
     if not usable:
-        raise UserError("FEO learns by deleting, so it needs a text of several words or sentences.")
+        raise UserError("FEO learns by deleting, so it needs a text that has words.")
     chosen = [usable[row] for row in draws.permutation(len(usable))[: max(1, queries // SUBSETS)]]
 
     def read(record: Record) -> Slopes:
@@ -126,7 +127,8 @@ def fit_word_feo(
         found = probe[row] if row < PROBE else read(record)
         removed = random_subsets(max(2, queries // len(chosen)), len(record.spans), SHARE, draws)
         drops = falls(Deleting(classifier, record, True), removed)[:, int(found.logits.argmax())]
-        if (spread := float(drops.std())) > 0:  # each record counts alike, however sure the model
+        if drops.diff().any():
+            spread = float(drops.std())  # each record counts alike, however sure the model
             own = feo.inputs(found)[0], found.parts[0] / spread, found.field[0] + 1
             lessons.append((*own, removed.T.to(own[1]), drops.to(own[1]) / spread))
     if lessons:
