@@ -256,7 +256,7 @@ class FEOSettings(Section):
 class NoteSettings(Section):
     """The methods that are made for notes."""
 
-    queries: PositiveInt = 3_000  # deletions that FEO learns from, for each kind of unit
+    queries: PositiveInt = 1_500  # deletions that FEO learns from, for each kind of unit
     passes: int = Field(256, ge=4)  # of the regression on deletions
     patients: PositiveInt = 6  # of each class, for the regression and occlusion
 
