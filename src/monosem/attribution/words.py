@@ -54,11 +54,16 @@ def word_occlusion(classifier: Classifier, record: Record, target: int) -> Score
 
 
 def deletion_regression(
-    classifier: Classifier, record: Record, target: int, passes: int, seed: int
+    classifier: Classifier,
+    record: Record,
+    target: int,
+    passes: int,
+    seed: int,
+    rounded: bool = False,
 ) -> Scores:
     """The fall in log-odds when a unit is deleted along with a random quarter of the others."""
     draws = generator(seed, "regression", record.text)
-    return regression(Deleting(classifier, record), target, passes, SHARE, draws)
+    return regression(Deleting(classifier, record, rounded), target, passes, SHARE, draws)
 
 
 def measured_faithfulness(
