@@ -24,7 +24,7 @@ from monosem.cohorts.study import UNITS, note_record  # noqa: E402
 from monosem.core.game import log_odds  # noqa: E402
 
 WARM_UP = note_record("Cells grew. Few of them died.")
-BUDGETS = {"word": 500, "sentence": 64}  # passes, for shapiq and for the regression
+BUDGETS = {"word": 500, "sentence": 64}  # shapiq's passes
 
 
 def each_text(explain, texts):

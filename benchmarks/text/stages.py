@@ -17,7 +17,7 @@ from monosem.attribution.words import SHARE, measured_faithfulness, word_integra
 from monosem.classifier.finetune import fine_tune
 from monosem.classifier.model import Classifier
 from monosem.cohorts.study import UNITS, Cohort, note_record
-from monosem.core.game import falls, random_subsets, regression
+from monosem.core.game import falls, random_subsets
 from monosem.core.seeds import generator
 from monosem.core.storage import pack, read_packed, unpack, write_packed
 from monosem.optimizers.feo_words import fit_word_feo
@@ -167,11 +167,7 @@ class Seed:
         options = {"plain": True} if method == "plain" else {}
 
         def explain(record):
-            record = record.by(unit)
-            if method == "regression":
-                game, draws = Deleting(classifier, record, True), generator(self.seed, record.text)
-                return regression(game, 1, peers.BUDGETS[unit], SHARE, draws)
-            tokens = classifier.tokenize([record]).to(classifier.device)
+            tokens = classifier.tokenize([record.by(unit)]).to(classifier.device)
             return two_passes(classifier, tokens, target=1, **options)[0][0].cpu()
 
         return peers.each_text(lambda record: {unit: explain(record)}, texts)

@@ -14,7 +14,7 @@ from monosem.cohorts.study import UNITS
 from monosem.core.game import faithfulness
 from monosem.settings import RecordSettings
 
-METHODS = ["presence", "feo", "plain", "integrated_gradients", *PEERS, "regression"]
+METHODS = ["presence", "feo", "plain", "integrated_gradients", *PEERS]
 
 
 def roc_aucs(seeds):
