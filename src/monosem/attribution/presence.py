@@ -57,7 +57,7 @@ class present(TorchFunctionMode):
         scale = scale or q.shape[-1] ** -0.5
         column = self._bias(k).mT / scale
         wider = pad(q, (0, 1), value=1), torch.cat([k, column], -1), pad(v, (0, 1))
-        return scaled_dot_product_attention(*wider, *given, scale=scale, **named)[..., :-1]
+        return scaled_dot_product_attention(*wider, *given, **named | {"scale": scale})[..., :-1]
 
 
 class unsaturated(TorchFunctionMode):
