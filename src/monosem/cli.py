@@ -239,7 +239,10 @@ def explain_text(
     sheet: Annotated[str, typer.Option(help="The worksheet, if several could be the table.")] = "",
     unit: Annotated[str, typer.Option(help="word or sentence.")] = "word",
     method: Annotated[
-        str, typer.Option(help="presence, integrated_gradients, occlusion, regression or feo.")
+        str,
+        typer.Option(
+            help="presence, plain_presence, integrated_gradients, occlusion, regression or feo."
+        ),
     ] = "presence",
     target: Annotated[
         str | None,

@@ -90,8 +90,18 @@ def unplaced(**options):
     return model, tokenizer
 
 
-def slopes(pair, text, output):
+def half_scaled(norm, given, _):
+    x = given[0] - given[0].mean(-1, keepdim=True)
+    sigma = (x.square().mean(-1, keepdim=True) + norm.eps).sqrt()
+    return norm.weight * x / (sigma * sigma.detach()).sqrt() + norm.bias
+
+
+def slopes(pair, text, output, exact=False):
     """∂z/∂m for a BERT, through the mask that transformers adds to the attention logits."""
+    pair = copy.deepcopy(pair)
+    for module in [] if exact else pair[0].modules():
+        if isinstance(module, torch.nn.LayerNorm):
+            module.register_forward_hook(half_scaled)
     ids = pair[1](text, return_tensors="pt").input_ids
     m = torch.ones(ids.shape, requires_grad=True)
     mask = m.log()[:, None, None].expand(-1, 1, ids.shape[1], -1)
@@ -141,6 +151,12 @@ def test_the_default_is_the_slope_of_attending_to_a_word_and_a_sentence_sums_its
     assert list(found) == [*COLUMNS, "target"]
     assert found.text.tolist() == ["she fell twice at home .", "no pain today ."]
     np.testing.assert_allclose(found.attribution, [sum(expected[:6]), sum(expected[6:])], atol=1e-5)
+
+
+def test_the_plain_gradient_is_the_exact_slope():
+    pair = loaded(labels=["well", "ill"])
+    found = scores(pair, NOTES[0], method="plain_presence", target="ill")
+    np.testing.assert_allclose(found, slopes(pair, NOTES[0], [-1.0, 1.0], exact=True), atol=1e-5)
 
 
 def test_each_label_of_a_multi_label_head_has_its_own_sigmoid():

@@ -54,10 +54,10 @@ class present(TorchFunctionMode):
         self, q: Tensor, k: Tensor, v: Tensor, *given: Any, scale: float | None = None, **named: Any
     ) -> Tensor:
         # A mask with a gradient rules the fused kernel out, so log m rides in a new column of k.
-        scale = scale or q.shape[-1] ** -0.5
+        named["scale"] = scale = scale or q.shape[-1] ** -0.5
         column = self._bias(k).mT / scale
         wider = pad(q, (0, 1), value=1), torch.cat([k, column], -1), pad(v, (0, 1))
-        return scaled_dot_product_attention(*wider, *given, **named | {"scale": scale})[..., :-1]
+        return scaled_dot_product_attention(*wider, *given, **named)[..., :-1]
 
 
 class unsaturated(TorchFunctionMode):

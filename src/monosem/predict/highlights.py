@@ -21,6 +21,7 @@ GREEN, RED = "#4fb35f", "#9e1b1b"
 STRONG = 0.25  # of a text's largest score: the Tab key stops only at these
 WORDING = {
     "presence": "the presence gradient",
+    "plain_presence": "the plain presence gradient",
     "integrated_gradients": "Integrated Gradients",
     "occlusion": "occlusion",
     "regression": "a regression on deletions",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from numbers import Integral
 from os import PathLike
@@ -38,12 +38,13 @@ from monosem.report.spreadsheet import to_csv
 # Each method, with its default budget: passes for a text, or FEO's for all that it is fitted to.
 METHODS = {
     "presence": None,
+    "plain_presence": None,
     "integrated_gradients": 40,
     "occlusion": None,
     "regression": 500,
     "feo": 3_000,
 }
-BY_PRESENCE = ("presence", "feo")
+BY_PRESENCE = ("presence", "plain_presence", "feo")
 AT_ONCE = 128  # texts whose words and tokens are held at a time
 SUBSETS = 48  # deletions that measure one explanation's faithfulness
 SHOWN = 10  # texts that Jupyter shows, and that an error names
@@ -179,7 +180,8 @@ class TextExplainer:
     ) -> Iterator[tuple[Tensor, Tensor]]:
         """Each record's scores and logits."""
         if self.method in BY_PRESENCE:
-            method = self._feo(classifier, output) if self.method == "feo" else presence_gradient
+            gradient = partial(presence_gradient, plain=self.method == "plain_presence")
+            method = self._feo(classifier, output) if self.method == "feo" else gradient
             units = (len(record.spans) for record in records)
             for batch in classifier.tokenize(records).batches(classifier.device):
                 scores, logits = (t.cpu() for t in method(classifier, batch, target=chosen))
@@ -296,7 +298,7 @@ def explain_text(
         pair, a text-classification pipeline, or a monosem `Classifier` or its file.
     texts: a string, a list of them, or a Series or dictionary, whose keys are then the ids.
     unit: word or sentence.
-    method: presence (the default), integrated_gradients, occlusion, regression or feo.
+    method: presence (the default), plain_presence, integrated_gradients, occlusion, regression or feo.
     target: the class to explain, by name or number, if not each text's prediction.
     faithfulness: also measure how well each text's scores foretell what deleting units does.
     labels: a name for each of the model's outputs, if not its own.
