@@ -298,7 +298,7 @@ def explain_text(
         pair, a text-classification pipeline, or a monosem `Classifier` or its file.
     texts: a string, a list of them, or a Series or dictionary, whose keys are then the ids.
     unit: word or sentence.
-    method: presence (the default), plain_presence, integrated_gradients, occlusion, regression or feo.
+    method: presence (default), plain_presence, integrated_gradients, occlusion, regression or feo.
     target: the class to explain, by name or number, if not each text's prediction.
     faithfulness: also measure how well each text's scores foretell what deleting units does.
     labels: a name for each of the model's outputs, if not its own.
