@@ -6,7 +6,7 @@ import inspect
 import io
 import json
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
@@ -17,6 +17,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from monosem.core.devices import best_device
 from monosem.core.files import atomic
 
 DIGEST = 32  # bytes
@@ -34,6 +35,24 @@ def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     with safetensors.safe_open(path, "pt") as file:
         about = json.loads(file.metadata()["about"])
     return safetensors.torch.load_file(path), about
+
+
+class Network(nn.Module):
+    """A trained network that is built again from its `sizes`."""
+
+    sizes: Sequence[int]
+
+    def save(self, path: Path) -> None:
+        """The weights and buffers."""
+        save_tensors(path, self.state_dict(), sizes=self.sizes)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """A saved network, on the best device."""
+        weights, about = load_tensors(path)
+        network = cls(*about["sizes"])
+        network.load_state_dict(weights)
+        return network.requires_grad_(False).to(best_device())
 
 
 class Tensors:

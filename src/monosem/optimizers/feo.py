@@ -6,7 +6,6 @@ It learns from the classifier's answers to swaps.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
@@ -18,10 +17,10 @@ from monosem.attribution.patient import Patient, Reference, each_patient
 from monosem.classifier.model import Classifier
 from monosem.classifier.tokens import field_means
 from monosem.cohorts.study import Cohort, Record
-from monosem.core.devices import best_device, mixed_precision
+from monosem.core.devices import mixed_precision
 from monosem.core.game import all_log_odds
 from monosem.core.progress import progress
-from monosem.core.storage import load_tensors, save_tensors
+from monosem.core.storage import Network
 from monosem.core.training import ShuffledBatches, is_check, trapezoid
 from monosem.metrics.scores import gini, relative_change
 from monosem.optimizers.queries import Queries
@@ -46,7 +45,7 @@ def field_inputs(
     return means.take_along_dim(kept[None], 2)
 
 
-class FEO(nn.Module):
+class FEO(Network):
     """φ_i = ⟨c_i(x), e_i(x) − ē_i⟩: a code for a field's value, weighed by the whole record."""
 
     kept: Tensor
@@ -98,18 +97,6 @@ class FEO(nn.Module):
         odds = all_log_odds(patient.logits(patient.states))
         x = self.standardise(field_inputs(h, field, sae, self.kept))
         return self.scores(*self.codes(x, odds), odds)[:, odds[0].argmax()]
-
-    def save(self, path: Path) -> None:
-        """The weights, with what they standardise by."""
-        save_tensors(path, self.state_dict(), sizes=self.sizes)
-
-    @classmethod
-    def load(cls, path: Path) -> "FEO":
-        """A saved network, on the best device."""
-        weights, about = load_tensors(path)
-        network = cls(*about["sizes"])
-        network.load_state_dict(weights)
-        return network.requires_grad_(False).to(best_device())
 
 
 @torch.no_grad()

@@ -4,7 +4,6 @@ It learns from the classifier's answers to deletions, and so needs no label.
 """
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import torch
 from jaxtyping import Float, Int
@@ -17,11 +16,10 @@ from monosem.attribution.words import SHARE
 from monosem.classifier.model import Classifier, Logits, States
 from monosem.classifier.tokens import Tokens
 from monosem.cohorts.study import Record
-from monosem.core.devices import best_device
 from monosem.core.game import falls, random_subsets
 from monosem.core.progress import progress
 from monosem.core.seeds import generator
-from monosem.core.storage import load_tensors, save_tensors
+from monosem.core.storage import Network
 from monosem.core.training import ShuffledBatches, trapezoid
 from monosem.errors import UserError
 
@@ -34,7 +32,7 @@ STEPS, BATCH, RATE = 200, 24, 1e-2
 VARIATION, MEAN = 3_000, 100
 
 
-class WordFEO(nn.Module):
+class WordFEO(Network):
     """φ_u = Σ_t Σ_k (1 + g_k(t)) p_tk, where the parts p of a token's gradient add up to it."""
 
     centre: Tensor
@@ -92,18 +90,6 @@ class WordFEO(nn.Module):
         found = slopes(classifier, tokens, x, target)
         variation = self.variation(self.inputs(found))
         return self.scores(found.parts, variation, found.field), found.logits
-
-    def save(self, path: Path) -> None:
-        """The weights, with the components of the states."""
-        save_tensors(path, self.state_dict(), sizes=self.sizes)
-
-    @classmethod
-    def load(cls, path: Path) -> "WordFEO":
-        """A saved network, on the best device."""
-        weights, about = load_tensors(path)
-        network = cls(*about["sizes"])
-        network.load_state_dict(weights)
-        return network.requires_grad_(False).to(best_device())
 
 
 @torch.enable_grad()

@@ -229,7 +229,8 @@ def _people(folder: Path) -> Iterator[str]:
                 f"{part} {total(n)}" for part, n in cohort.parts.value_counts().items()
             )
         yield (
-            f"The cohort {name(split)}, {cohort.name}, had {len(cohort.fields)} fields and the "
+            f"The cohort {name(split)}, {cohort.name}, had {len(cohort.fields)} "
+            f"field{'s' * (len(cohort.fields) > 1)} and the "
             f"classes {', '.join(cohort.classes)}, and was split by person "
             f"({'in rounded counts, ' * study.restricted}{sizes or 'too few to be counted'})."
         )
